@@ -1,0 +1,50 @@
+"""The ``cienv`` command. A command's module imports nothing heavy until it runs."""
+
+import argparse
+import importlib
+import logging
+import sys
+from collections.abc import Callable, Sequence
+
+from .. import __version__
+from ..errors import InputError, UsageError
+
+COMMANDS = ("demo", "process", "live", "vocode", "plot", "simulate", "evaluate", "reproduce")
+HYDRA_COMMANDS = ("train", "export", "spread")
+
+
+def guarded(action: Callable[[], int | None]) -> int:
+    """Runs a command. What the user can mend becomes one line and an exit status."""
+    try:
+        return action() or 0
+    except (InputError, OSError) as error:
+        print(f"cienv: {error}", file=sys.stderr)
+        return 2 if isinstance(error, UsageError) else 1
+    except KeyboardInterrupt:
+        print("cienv: interrupted", file=sys.stderr)
+        return 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    modules = {
+        name: importlib.import_module(f".{name}", __name__) for name in COMMANDS + HYDRA_COMMANDS
+    }
+    if arguments and arguments[0] in HYDRA_COMMANDS:
+        sys.argv[1:] = arguments[1:]
+        return modules[arguments[0]].main()
+    parser = argparse.ArgumentParser(
+        "cienv",
+        description="An environment-adaptive cochlear-implant sound processor. "
+        "Research software, not a medical device.",
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, module in modules.items():
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        if name in COMMANDS:
+            module.configure(command)
+            command.set_defaults(run=module.run)
+    options = parser.parse_args(arguments)
+    logging.basicConfig(format="cienv: %(message)s")
+    return guarded(lambda: options.run(options))

@@ -1,0 +1,54 @@
+"""Turn recordings into enhanced audio, electrodograms, scenes, vocoded audio and a report."""
+
+import argparse
+from pathlib import Path
+
+from ..runtime.outputs import DEFAULT_OUTPUTS, SUFFIXES
+from .options import add_carrier, add_jobs, add_model, add_out, count, names_from, say, wrong_call
+
+
+def _channels(text: str) -> list[int]:
+    if text.count(",") > 1:
+        raise argparse.ArgumentTypeError("choose one or two channels")
+    return [count(number.strip()) for number in text.split(",")]
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("inputs", nargs="+", type=Path, metavar="INPUT", help="a file or a folder")
+    add_out(parser)
+    add_model(parser)
+    level = parser.add_mutually_exclusive_group()
+    level.add_argument("--level-db-spl", type=float, help="present each file at this (default 65)")
+    level.add_argument("--input-gain-db", type=float, help="or apply this gain to all")
+    parser.add_argument(
+        "--only",
+        type=names_from(SUFFIXES),
+        default=DEFAULT_OUTPUTS,
+        help=f"some of {','.join(SUFFIXES)}",
+    )
+    parser.add_argument("--channels", type=_channels, help="one channel, or left,right, from 1")
+    add_carrier(parser)
+    add_jobs(parser)
+
+
+def run(options: argparse.Namespace) -> int:
+    from ..runtime.batch import plan, run_batch
+    from ..runtime.files import FileJob
+    from ..runtime.processor import load
+
+    with wrong_call():
+        planned = plan(options.inputs, options.out)
+        job = FileJob(
+            load(options.model, options.map),
+            options.only,
+            options.strength,
+            options.scene,
+            options.level_db_spl,
+            options.input_gain_db,
+            options.channels,
+            options.vocoder,
+        )
+    failed = run_batch(job, planned, options.jobs)
+    if len(failed) < len(planned):
+        say(f"Processed {len(planned) - len(failed)} of {len(planned)} file(s) into {options.out}")
+    return 1 if failed else 0

@@ -1,0 +1,1 @@
+"""Streaming signal-processing parts that know nothing of implants."""

@@ -1,0 +1,1 @@
+"""Corpus runs, statistics and their report."""

@@ -1,0 +1,1 @@
+"""A chain as an ONNX or TorchScript graph."""

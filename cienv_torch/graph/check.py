@@ -1,0 +1,65 @@
+"""An export's self-check: hop by hop, it must give what the eager chain gives in one call."""
+
+import time
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+
+from ..chain import Chain, Controls
+from ..errors import InputError
+
+HOPS = 1024
+# One call of a graph: audio and state to its five outputs.
+Step = Callable[[np.ndarray, np.ndarray], Sequence[np.ndarray]]
+
+
+def probe(channels: int, samples: int, sample_rate: int) -> np.ndarray:
+    """Syllables of a buzz in noise, with a silence and a loud burst, so every path is taken."""
+    rng, time_s = np.random.default_rng(0), np.arange(samples) / sample_rate
+    buzz = (np.cumsum(140 + 30 * np.sin(3 * time_s)) / sample_rate % 1 - 0.5) * 0.3
+    audio = buzz * np.sin(17 * time_s).clip(0) + rng.normal(0, 0.01, (1, channels, samples))
+    audio[..., samples // 2 : samples // 2 + samples // 16] = 0
+    audio[..., 3 * samples // 4 : 3 * samples // 4 + samples // 32] *= 8
+    return audio.astype(np.float32)
+
+
+def run_in_calls(
+    step: Step, audio: np.ndarray, state_size: int, call_samples: int
+) -> tuple[list[np.ndarray], np.ndarray]:
+    """The joined outputs, and each call's time in seconds."""
+    state, outputs, times_s = np.zeros((1, state_size), np.float32), [], []
+    for start in range(0, audio.shape[-1], call_samples):
+        block = np.ascontiguousarray(audio[..., start : start + call_samples])
+        began = time.perf_counter()
+        *parts, state = step(block, state)
+        times_s.append(time.perf_counter() - began)
+        outputs.append(parts)
+    return [np.concatenate(part, -1) for part in zip(*outputs, strict=True)], np.array(times_s)
+
+
+def check(
+    name: str, step: Step, state_size: int, chain: Chain, channels: int, controls: Controls
+) -> np.ndarray:
+    """Raises if the graph disagrees. Returns the time of each one-hop call, in seconds."""
+    audio = probe(channels, HOPS * chain.hop_samples, chain.sample_rate)
+    with torch.no_grad():
+        wanted, _ = chain(torch.from_numpy(audio), None, controls)
+    # A near tie may flip a maximum or a vote, so a few values may differ by more than rounding.
+    limits = {
+        "enhanced": (1e-4, 0.01),
+        "magnitude": (2e-3, 0.002),
+        "current_level": (1, 0.002),
+        "scene": (1e-3, 0.01),
+    }
+    for hops in (37, 4, 1):
+        got, times_s = run_in_calls(step, audio, state_size, hops * chain.hop_samples)
+        for (output, (tolerance, share)), ours in zip(limits.items(), got, strict=True):
+            theirs = getattr(wanted, output).numpy()
+            if ours.shape != theirs.shape or (~(np.abs(ours - theirs) <= tolerance)).mean() > share:
+                raise InputError(
+                    f"the {name} graph's {output} disagrees with the model in calls of {hops} "
+                    "hop(s), so nothing was written; a stage must keep all its memory in its "
+                    "state, and use Scan and Every for loops and branches"
+                )
+    return times_s

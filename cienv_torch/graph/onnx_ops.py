@@ -1,0 +1,100 @@
+"""ONNX forms of the few primitives that its exporter lacks or handles badly."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ..dsp.framing import Windows
+from ..dsp.order import RunningMax, Weakest
+from ..dsp.stft import RealDFT
+
+
+class _GatheredWindows(nn.Module):
+    """Copies whole runs of samples, since a gather of single samples is slow."""
+
+    def __init__(self, windows: Windows) -> None:
+        super().__init__()
+        self.size, self.run = windows.size, math.gcd(windows.size, windows.hop)
+        self.runs, self.step = windows.size // self.run, windows.hop // self.run
+
+    def forward(self, x: Tensor) -> Tensor:
+        lead = [int(size) for size in x.shape[:-1]]
+        runs = x.reshape(*lead, -1, self.run)
+        starts = torch.arange(0, runs.shape[-2] - (self.runs - 1), self.step)
+        picked = _Gather.apply(runs, starts[:, None] + torch.arange(self.runs), len(lead))
+        return picked.reshape(*lead, -1, self.size)
+
+
+class _Gather(torch.autograd.Function):
+    @staticmethod
+    def forward(_: Any, x: Tensor, index: Tensor, axis: int) -> Tensor:
+        return x.index_select(axis, index.flatten()).unflatten(axis, index.shape)
+
+    @staticmethod
+    def symbolic(g: Any, x: Any, index: Any, axis: int) -> Any:
+        return g.op("Gather", x, index, axis_i=axis)
+
+
+class _Matrix(nn.Module):
+    """A linear module as one product."""
+
+    def __init__(self, module: nn.Module, size: int) -> None:
+        super().__init__()
+        self.matrix = module(torch.eye(size, dtype=torch.float64)).float()
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x @ self.matrix
+
+
+class _PooledMax(torch.autograd.Function):
+    @staticmethod
+    def forward(_: Any, x: Tensor, size: int) -> Tensor:
+        return RunningMax(size)(x)
+
+    @staticmethod
+    def symbolic(g: Any, x: Any, size: int) -> Any:
+        return g.op("MaxPool", x, kernel_shape_i=[1, size], pads_i=[0, size - 1, 0, 0])
+
+
+class _Smallest(torch.autograd.Function):
+    @staticmethod
+    def forward(_: Any, x: Tensor, count: int) -> tuple[Tensor, Tensor]:
+        return Weakest(count)(x)
+
+    @staticmethod
+    def symbolic(g: Any, x: Any, count: int) -> Any:
+        # The standard has TopK break ties by the lower index, as a stable sort does.
+        k = g.op("Constant", value_t=torch.tensor([count]))
+        return g.op("TopK", x, k, axis_i=-1, largest_i=0, sorted_i=0, outputs=2)
+
+
+class _Applied(nn.Module):
+    def __init__(self, function: Any, setting: int) -> None:
+        super().__init__()
+        self.function, self.setting = function, setting
+
+    def forward(self, x: Tensor) -> Any:
+        return self.function.apply(x, self.setting)
+
+
+def lower(module: nn.Module) -> nn.Module:
+    match module:
+        case Windows():
+            return _GatheredWindows(module)
+        case RealDFT():
+            return _Matrix(module, len(module.window))
+        case RunningMax():
+            return _Applied(_PooledMax, module.size)
+        case Weakest():
+            return _Applied(_Smallest, module.count)
+    return module
+
+
+def _swap_last_axes(g: Any, x: Any) -> Any:
+    rank = x.type().dim()
+    return g.op("Transpose", x, perm_i=[*range(rank - 2), rank - 1, rank - 2])
+
+
+torch.onnx.register_custom_op_symbolic("aten::mT", _swap_last_axes, 13)

@@ -1,0 +1,150 @@
+"""A chain as one ONNX graph in standard operators."""
+
+import io
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import onnx
+import torch
+from onnx import helper, numpy_helper
+from torch import Tensor, nn
+
+from ..chain import Chain, Controls
+from . import onnx_ops
+from .trace import Example, Flat, traceable
+
+OPSET = 20
+_DOMAIN = "cienv"
+
+
+class _Mark(torch.autograd.Function):
+    """Leaves a node in the trace for a loop or branch to replace."""
+
+    @staticmethod
+    def forward(_: Any, part: "_Part", *inputs: Tensor) -> tuple[Tensor, ...]:
+        return tuple(y.clone() for y in part.run(*inputs))
+
+    @staticmethod
+    def symbolic(g: Any, part: "_Part", *inputs: Any) -> Any:
+        outputs = g.op(f"{_DOMAIN}::Part", *inputs, number_i=part.number, outputs=len(part.shapes))
+        for output, shape in zip(outputs, part.shapes, strict=True):
+            output.setType(inputs[-1].type().with_sizes(shape))
+        return outputs
+
+
+class _Part(nn.Module):
+    """A loop or branch while it is traced. Only its outputs' shapes matter then."""
+
+    def __init__(self, number: int, run: Any, shapes: list[list[int | None]]) -> None:
+        super().__init__()
+        self.number, self.run, self.shapes = number, run, shapes
+
+    def forward(self, *inputs: Tensor) -> Any:
+        return _Mark.apply(self, *inputs)
+
+
+class _Backend:
+    def __init__(self) -> None:
+        self.parts: list[tuple[str, list[onnx.GraphProto]]] = []
+        self.lower = onnx_ops.lower
+
+    def loop(self, step: nn.Module, example: Example) -> nn.Module:
+        y, carry = step(*example)
+        body = self._subgraph(step, example, ["x", "carry"], ["y", "next"], {})
+        body.input.reverse()  # ONNX wants the carry first.
+        body.output.reverse()
+        self.parts.append(("Scan", [body]))
+
+        def run(frames: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+            return y.expand(len(frames), *y.shape), state
+
+        return _Part(len(self.parts) - 1, run, [[None, *y.shape], list(carry.shape)])
+
+    def branch(self, then: nn.Module, otherwise: nn.Module, example: Example) -> nn.Module:
+        names = [f"in{n}" for n in range(len(example))], ["y", "shared", "private"]
+        axes = {"in0": {example[0].dim() - 1: "steps"}, "y": {1: "hops"}}
+        self.parts.append(
+            ("If", [self._subgraph(arm, example, *names, axes) for arm in (then, otherwise)])
+        )
+        outputs = then(*example)
+        shapes: list[list[int | None]] = [list(output.shape) for output in outputs]
+        shapes[0][1] = None
+        return _Part(len(self.parts) - 1, lambda *_: outputs, shapes)
+
+    def _subgraph(self, *arguments: Any) -> onnx.GraphProto:
+        graph = self.export(*arguments).graph
+        self._serial = getattr(self, "_serial", 0) + 1
+        return onnx.compose.add_prefix_graph(graph, f"part{self._serial}/")
+
+    def export(
+        self,
+        module: nn.Module,
+        example: Example,
+        inputs: Sequence[str],
+        outputs: Sequence[str],
+        axes: dict[str, dict[int, str]],
+    ) -> onnx.ModelProto:
+        file = io.BytesIO()
+        torch.onnx.export(
+            module.eval(),
+            example,
+            file,  # type: ignore[arg-type]
+            input_names=inputs,
+            output_names=outputs,
+            dynamic_axes=axes,
+            opset_version=OPSET,
+            dynamo=False,
+            autograd_inlining=False,
+        )
+        model = onnx.load_from_string(file.getvalue())
+        for node in model.graph.node:
+            if node.domain == _DOMAIN:
+                node.CopyFrom(self._control_node(node))
+        del model.opset_import[:]
+        model.opset_import.append(helper.make_opsetid("", OPSET))
+        return model
+
+    def _control_node(self, mark: onnx.NodeProto) -> onnx.NodeProto:
+        number = next(a.i for a in mark.attribute if a.name == "number")
+        kind, graphs = self.parts[number]
+        if kind == "Scan":
+            inputs, outputs = mark.input[::-1], mark.output[::-1]
+            return helper.make_node(kind, inputs, outputs, body=graphs[0], num_scan_inputs=1)
+        for arm in graphs:  # An arm has no inputs of its own: it reads the enclosing graph.
+            for entry in arm.input:
+                outer = mark.input[1 + int(entry.name.rpartition("/in")[2])]
+                arm.node.insert(0, helper.make_node("Identity", [outer], [entry.name]))
+            del arm.input[:]
+        arms = dict(zip(("then_branch", "else_branch"), graphs, strict=True))
+        return helper.make_node(kind, mark.input[:1], mark.output, **arms)
+
+
+def to_onnx(
+    chain: Chain,
+    channels: int,
+    defaults: Controls = Controls(),
+    for_recordings: bool = False,
+    fixed_hops: Sequence[int] = (),
+) -> onnx.ModelProto:
+    """The controls become optional inputs with these ``defaults``."""
+    backend = _Backend()
+    with torch.no_grad(), warnings.catch_warnings(action="ignore"):
+        flat = Flat(traceable(chain, channels, backend), channels, for_recordings)
+        pulses = {3: "frames"}
+        axes = {"audio": {2: "samples"}, "enhanced": {2: "samples"}, "scene": {2: "hops"}}
+        axes |= {"magnitude": pulses, "current_level": pulses, "selected": pulses}
+        model = backend.export(flat, flat.example, flat.inputs, flat.outputs, axes)
+        examples = flat(*flat.example)
+    graph = model.graph
+    for output, example in zip(graph.output, examples, strict=True):
+        shape = [axes.get(output.name, {}).get(n, size) for n, size in enumerate(example.shape)]
+        output.CopyFrom(helper.make_tensor_value_info(output.name, onnx.TensorProto.FLOAT, shape))
+    for name, value in defaults._asdict().items():
+        # A chain with nothing to suppress ignores strength, but the input is part of the contract.
+        if name not in [entry.name for entry in graph.input]:
+            graph.input.append(helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1]))
+        graph.initializer.append(
+            numpy_helper.from_array(torch.tensor([float(value)]).numpy(), name)
+        )
+    return model

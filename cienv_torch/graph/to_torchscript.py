@@ -1,0 +1,102 @@
+"""A chain as one TorchScript module."""
+
+import io
+import json
+import warnings
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ..chain import Chain, Controls
+from .trace import Example, Flat, traceable
+
+
+def _trace(module: nn.Module, example: Example) -> Any:
+    return torch.jit.trace(module, example, check_trace=False)
+
+
+class _Loop(nn.Module):
+    def __init__(self, step: nn.Module) -> None:
+        super().__init__()
+        self.step = step
+
+    def forward(self, frames: Tensor, carry: Tensor) -> tuple[Tensor, Tensor]:
+        outputs: list[Tensor] = []
+        for frame in frames.unbind(0):
+            y, carry = self.step(frame, carry)
+            outputs.append(y)
+        return torch.stack(outputs), carry
+
+
+class _If(nn.Module):
+    def __init__(self, then: nn.Module, otherwise: nn.Module) -> None:
+        super().__init__()
+        self.then, self.otherwise = then, otherwise
+
+    def forward(
+        self,
+        due: Tensor,
+        buffer: Tensor,
+        wait: Tensor,
+        hops: Tensor,
+        shared: Tensor,
+        private: Tensor,
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        if bool(due):
+            return self.then(buffer, wait, hops, shared, private)
+        return self.otherwise(buffer, wait, hops, shared, private)
+
+
+class _Backend:
+    def loop(self, step: nn.Module, example: Example) -> nn.Module:
+        return torch.jit.script(_Loop(_trace(step, example)))
+
+    def branch(self, then: nn.Module, otherwise: nn.Module, example: Example) -> nn.Module:
+        return torch.jit.script(_If(_trace(then, example), _trace(otherwise, example)))
+
+    def lower(self, module: nn.Module) -> nn.Module:
+        return module
+
+
+class _WithDefaults(nn.Module):
+    def __init__(self, traced: nn.Module, defaults: Controls, state_size: int) -> None:
+        super().__init__()
+        self.traced, self.state_size = traced, state_size
+        self.defaults = nn.Buffer(torch.tensor([[float(value)] for value in defaults]))
+
+    def forward(
+        self,
+        audio: Tensor,
+        state: Tensor,
+        strength: Tensor | None = None,
+        input_gain_db: Tensor | None = None,
+        scene_override: Tensor | None = None,
+    ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+        return self.traced(
+            audio,
+            state,
+            self.defaults[0] if strength is None else strength,
+            self.defaults[1] if input_gain_db is None else input_gain_db,
+            self.defaults[2] if scene_override is None else scene_override,
+        )
+
+
+def to_torchscript(
+    chain: Chain, channels: int, defaults: Controls, metadata: dict[str, str]
+) -> bytes:
+    """The saved module. The metadata is its extra file ``metadata.json``."""
+    file = io.BytesIO()
+    with torch.no_grad(), warnings.catch_warnings(action="ignore"):
+        flat = Flat(traceable(chain, channels, _Backend()), channels)
+        module = torch.jit.script(
+            _WithDefaults(_trace(flat, flat.example), defaults, flat.layout.size)
+        )
+        module = torch.jit.freeze(module.eval(), ["state_size"])
+        torch.jit.save(module, file, {"metadata.json": json.dumps(metadata)})
+    return file.getvalue()
+
+
+def load_torchscript(content: bytes) -> Any:
+    with warnings.catch_warnings(action="ignore"):
+        return torch.jit.load(io.BytesIO(content))

@@ -1,0 +1,1 @@
+"""From audio to stimulation, and back to something audible."""

@@ -1,0 +1,52 @@
+"""One strategy for both ears, or one for each."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from ..dsp.stage import State, constant, project
+from ..errors import InputError
+from .stimulation import Stimulation
+from .strategy import Strategy
+
+
+class Ears(nn.Module):
+    """Stimulation for (batch, ears, samples). With two strategies, one channel feeds both.
+
+    Where the ears use different electrodes, rows are all electrodes in use, most apical first,
+    and an ear has zeros on those that it lacks.
+    """
+
+    def __init__(self, strategies: Sequence[Strategy]) -> None:
+        super().__init__()
+        self.strategies = list(strategies)
+        self.each = nn.ModuleList(strategies)
+        first = strategies[0]
+        if len({(s.frame_samples, s.ratio) for s in strategies}) > 1:
+            raise InputError("rate: both ears must have the same rate and analysis_rate")
+        used = [strategy.map.electrodes for strategy in strategies]
+        self.electrodes = list(first.map.electrodes)
+        if len(set(used)) > 1:
+            self.electrodes = sorted({e for ear in used for e in ear}, reverse=True)
+        self.rows = [[self.electrodes.index(e) for e in ear] for ear in used]
+        every_row = [row for ear in self.rows for row in ear]
+        self.placement = constant(torch.eye(len(self.electrodes))[every_row])
+
+    def forward(
+        self, audio: Tensor, state: State = None, end_sample: int | None = None
+    ) -> tuple[Stimulation, State]:
+        if len(self.each) == 1:
+            return self.each[0](audio, state, end_sample)
+        results, states = [], []
+        placements = self.placement.split([len(rows) for rows in self.rows])
+        for ear, strategy in enumerate(self.each):
+            channel = min(ear, int(audio.shape[1]) - 1)
+            parts, ear_state = strategy(
+                audio[:, channel : channel + 1], state and state[ear], end_sample
+            )
+            results.append([project(part.mT, placements[ear]).mT for part in parts])
+            states.append(ear_state)
+        return Stimulation(*(torch.cat(part, 1) for part in zip(*results, strict=True))), tuple(
+            states
+        )

@@ -1,0 +1,71 @@
+"""What all N-of-M coding strategies share."""
+
+import math
+from fractions import Fraction
+
+import torch
+from torch import Tensor, nn
+
+from ..dsp.framing import whole_blocks
+from ..dsp.stage import State
+from .front_end import FrontEnd
+from .map import Map
+from .stimulation import RateConverter, Stimulation, Stimulator
+
+
+class Strategy(nn.Module):
+    """Front end, a filterbank of the subclass's choice, and stimulation.
+
+    Audio is (batch, ears, samples), already at its presentation level. If it arrives
+    ``delay_samples`` late, frames keep the grid of the undelayed signal, and ``lead_frames`` idle
+    frames come first.
+    """
+
+    edges_hz: list[float]  # The bands' limits, lowest first.
+
+    def __init__(
+        self,
+        map: Map,
+        sample_rate: int,
+        filterbank: nn.Module,
+        frame_samples: int,
+        delay_samples: int = 0,
+        microphone_taps: Tensor | None = None,
+        dtype: torch.dtype = torch.float32,
+    ) -> None:
+        super().__init__()
+        self.map, self.frame_samples = map, frame_samples
+        self.front_end = FrontEnd(map, sample_rate, microphone_taps, dtype)
+        self.filterbank = filterbank
+        self.ratio = map.rate_ratio(sample_rate, frame_samples)
+        lead = delay_samples // frame_samples
+        self.converter = None if self.ratio == 1 else RateConverter(self.ratio, lead)
+        self.stimulator = Stimulator(map, dtype)
+        self.lead_frames = math.floor(lead / self.ratio)
+        self.rate_hz = map.channel_rate_hz(sample_rate)
+
+    def frame_count(self, samples: int) -> int:
+        """Stimulation frames of a whole recording."""
+        return math.floor(math.ceil(samples / self.frame_samples) / self.ratio + Fraction(1, 2))
+
+    def forward(
+        self, audio: Tensor, state: State = None, end_sample: int | None = None
+    ) -> tuple[Stimulation, State]:
+        """``end_sample`` is where a recording stops within this call; zeros complete its frame."""
+        front_state, bank_state, rate_state = state or (None, None, None)
+        audio, front_state = self.front_end(audio, front_state)
+        if end_sample is not None:
+            audio = audio * (torch.arange(audio.shape[-1], device=audio.device) < end_sample)
+        envelope, bank_state = self.filterbank(audio, bank_state)
+        if self.converter is not None:
+            envelope, rate_state = self.converter(envelope, rate_state)
+        return self.stimulator(envelope), (front_state, bank_state, rate_state)
+
+    def encode(self, audio: Tensor) -> Stimulation:
+        """Whole recordings of shape (..., samples) to results of shape (..., bands, frames)."""
+        samples = audio.shape[-1]
+        padded = whole_blocks(audio.reshape(-1, 1, samples), self.frame_samples)
+        parts, _ = self(padded, None, samples if samples % self.frame_samples else None)
+        frames = self.frame_count(samples)
+        shape = (*audio.shape[:-1], self.map.bands, frames)
+        return Stimulation(*(part[..., :frames].reshape(shape) for part in parts))

@@ -1,0 +1,1 @@
+"""Scores of audio, stimulation and decisions."""

@@ -1,0 +1,1 @@
+"""Building, saving and loading chains, and the shipped weights."""

@@ -1,0 +1,30 @@
+"""The door for audio that arrives as an array."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..errors import InputError
+
+
+def as_channels(audio: Any) -> np.ndarray:
+    """Float32 (1 or 2 channels, samples). Integers are scaled to full scale."""
+    if isinstance(audio, torch.Tensor):
+        audio = audio.detach().cpu()
+        audio = (audio.float() if audio.is_floating_point() else audio).numpy()
+    array = np.asarray(audio)
+    if array.ndim not in (1, 2) or (array.ndim == 2 and len(array) not in (1, 2)):
+        raise InputError(
+            f"audio has shape {array.shape}; expected (samples,) or (channels, samples) with 1 or "
+            "2 channels, so transpose it or choose channels"
+        )
+    if array.dtype.kind == "f":
+        samples = array.astype(np.float32, copy=False)
+    elif array.dtype.name in ("int8", "int16", "int32"):
+        samples = array.astype(np.float32) / -np.float32(np.iinfo(array.dtype).min)
+    elif array.dtype == np.uint8:
+        samples = array.astype(np.float32) / 128 - 1
+    else:
+        raise InputError(f"audio is {array.dtype}; expected floats within ±1, int16 or int32")
+    return samples.reshape(len(array) if array.ndim == 2 else 1, array.shape[-1])

@@ -1,0 +1,1 @@
+"""Recognising the listening scene."""

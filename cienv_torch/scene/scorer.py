@@ -1,0 +1,26 @@
+"""What the GMM, the SVM and the small network share."""
+
+import torch
+from torch import Tensor, nn
+
+from ..dsp.stage import State
+
+
+class Scorer(nn.Module):
+    """Features (batch, size, frames) to scores (batch, classes, frames). The highest score wins."""
+
+    def __init__(self, size: int, classes: int) -> None:
+        super().__init__()
+        self.size, self.classes = size, classes
+        self.centre, self.spread = nn.Buffer(torch.zeros(size)), nn.Buffer(torch.ones(size))
+
+    def standardise(self, x: Tensor) -> Tensor:
+        return (x - self.centre) / self.spread
+
+    def score(self, x: Tensor) -> Tensor:
+        """Standardised (rows, size) to (rows, classes)."""
+        raise NotImplementedError
+
+    def forward(self, x: Tensor, state: State = None) -> tuple[Tensor, State]:
+        scores = self.score(self.standardise(x.mT.reshape(-1, self.size)))
+        return scores.reshape(int(x.shape[0]), -1, self.classes).mT, None

@@ -1,0 +1,1 @@
+"""Suppressors: each turns what is heard into one gain a frequency bin."""

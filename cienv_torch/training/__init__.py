@@ -1,0 +1,1 @@
+"""Lightning modules, losses and the training entry point."""

@@ -1,0 +1,118 @@
+"""Training a suppressor, and a neural classifier with it, by gradient descent."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.utils._pytree import tree_map
+
+from ..chain import Chain
+from ..data.source import Batch
+from ..dsp.stage import State
+from ..errors import InputError
+from ..models.registry import Spec
+from ..scene.neural import SceneNetwork
+from .losses import EnhancementLoss
+from .optimiser import MuonAdamW, rate_factor
+from .task import GAIN, Task
+
+SETTLE_S = 0.4  # A classifier is not blamed for this long after a scene begins.
+NO_TARGET_WEIGHT = 0.25  # Of noise alone, where muting everything is too easy a gain.
+
+
+class Enhance(Task):
+    """The suppressor follows the classifier as it would in use, mistakes included.
+
+    ``told_share`` of the items get the true scene instead, which teaches it to obey an override.
+    ``carried_share`` start from the last batch's state: a sudden change of scene, in a stream
+    that has been running.
+    """
+
+    def __init__(
+        self,
+        chain: Chain,
+        spec: Spec,
+        labels: list[str],
+        loss: dict[str, float],
+        lr: float,
+        weight_decay: float,
+        decay_share: float,
+        told_share: float,
+        carried_share: float,
+    ) -> None:
+        super().__init__(chain, spec, labels)
+        if chain.suppressor is None or not list(chain.suppressor.parameters()):
+            raise InputError("this model has no suppressor with weights to train")
+        self.loss = EnhancementLoss(chain.sample_rate, **loss)
+        self.lr, self.weight_decay, self.decay_share = lr, weight_decay, decay_share
+        self.told_share, self.carried_share = told_share, carried_share
+        self._state: State = None
+        self._logits: Tensor | None = None
+
+    def configure_optimizers(self) -> Any:
+        optimiser = MuonAdamW(self.chain.named_parameters(), self.lr, self.weight_decay)
+        steps = int(self.trainer.estimated_stepping_batches)
+        schedule = torch.optim.lr_scheduler.LambdaLR(
+            optimiser, lambda step: rate_factor(step, steps, self.decay_share)
+        )
+        return [optimiser], [{"scheduler": schedule, "interval": "step"}]
+
+    def on_fit_start(self) -> None:
+        # The loss wants the network's own logits, from before they are smoothed over time.
+        for module in self.chain.modules():
+            if isinstance(module, SceneNetwork):
+                module.register_forward_hook(self._keep_logits)
+
+    def _keep_logits(self, _: nn.Module, __: Any, out: tuple[Tensor, State]) -> None:
+        self._logits = out[0]
+
+    def _scene_loss(self, truth: Tensor, batch: Batch) -> Tensor:
+        assert self._logits is not None
+        frames, samples = self._logits.shape[-1], batch["noisy"].shape[-1]
+        position = torch.arange(frames, device=self.device) * (samples / frames)
+        onset = batch["onset"][:, None] if "onset" in batch else 0
+        weight = ((position - onset) / (SETTLE_S * self.chain.sample_rate) - 1).clamp(0, 1)
+        # The last scene, silence, is decided by rule.
+        wrong = nn.functional.cross_entropy(
+            self._logits[:, :-1],
+            truth[:, None].expand(-1, frames),
+            reduction="none",
+            ignore_index=-1,
+        )
+        return (wrong * weight).mean()
+
+    def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
+        noisy, items = batch["noisy"], len(batch["noisy"])
+        dice = torch.Generator().manual_seed(self.global_step * 1000 + self.global_rank)
+        carried, told = torch.rand(2, items, generator=dice).to(self.device)
+
+        def carry(part: Tensor | None) -> Tensor | None:
+            if part is None or part.dim() == 0:
+                return part
+            keep = (carried < self.carried_share).reshape(-1, *[1] * (part.dim() - 1))
+            return part.detach() * keep
+
+        scene_state, enhance_state = tree_map(carry, self._state) if batch_idx else (None, None)
+        scene, scene_state = self.chain.recognise(noisy * GAIN, scene_state, torch.tensor(-1))
+        scene, truth, terms = scene.detach(), self.scene_of(batch), {}
+        told = (told < self.told_share) & (truth >= 0)
+        scene = torch.where(
+            told[:, None, None], self.chain.scene_numbers == truth[:, None, None], scene
+        )
+        if self._logits is not None and "label" in batch:
+            terms["scene"] = self._scene_loss(truth, batch)
+        enhanced, enhance_state = self.chain.enhance(noisy, scene, enhance_state)
+        self._state = scene_state, enhance_state
+
+        estimate, target = self.aligned(enhanced, batch["clean"])
+        weight = torch.where(target.flatten(1).any(1), 1.0, NO_TARGET_WEIGHT)
+        speech = batch.get("speech", torch.ones_like(weight))
+        terms |= {k: (v * weight).mean() for k, v in self.loss(estimate, target, speech).items()}
+        self.log_dict(
+            {f"train/{k}": v for k, v in terms.items()},
+            on_step=False,
+            on_epoch=True,
+            batch_size=items,
+            sync_dist=True,
+        )
+        return torch.stack(list(terms.values())).sum()

@@ -1,0 +1,12 @@
+# Scenes mixed on the fly. Each source is a folder or a manifest; `root` may hold them all.
+defaults: [loader, _self_]
+_target_: cienv_torch.data.scenes.Scenes
+root: null
+speech: null
+noise: null
+rir: null
+generated_speech: false
+shares: {speech: 0.08, speech_noise: 0.42, speech_reverb: 0.15, speech_noise_reverb: 0.2, noise: 0.07, music: 0.08}
+snr_db: [-7.0, 13.0]
+simulated_rooms: 1000
+warning_share: 0.08

@@ -1,0 +1,12 @@
+# @package _global_
+# A short run of `default`, the baseline for the two beside it.
+defaults: [default, _self_]
+name: ablation
+trainer:
+  max_epochs: 2
+model:
+  classifier: {width: 96}
+task:
+  enhance:
+    lr: 0.004
+    loss: {envelope: 2.0}

@@ -1,0 +1,15 @@
+defaults:
+  - _self_
+  - override hydra/job_logging: disabled
+  - override hydra/hydra_logging: disabled
+
+model: default # A shipped model's name, or a checkpoint.
+out: ???
+channels: 1
+map: null # A preset or a YAML file.
+input_gain_db: null # The default of that input; null puts -26 dB rms at 65 dB SPL.
+
+hydra:
+  output_subdir: null
+  run:
+    dir: .

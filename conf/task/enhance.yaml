@@ -1,0 +1,8 @@
+enhance:
+  _target_: cienv_torch.training.enhance.Enhance
+  lr: 0.003
+  weight_decay: 0.03
+  decay_share: 0.6 # The last part of the run, over which the rate falls to zero.
+  told_share: 0.12
+  carried_share: 0.3
+  loss: {ace: 1.0, waveform: 0.15, spectrum: 0.15, envelope: 3.5}

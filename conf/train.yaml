@@ -1,0 +1,29 @@
+defaults:
+  - _self_
+  - model: default
+  - data: scenes
+  - task: enhance
+  - trainer: cpu
+  - logger: default
+  - experiment: null
+
+name: run
+seed: 0
+init: null # A model's name or a checkpoint to go on from. It replaces `model`.
+threads: null # Of torch, in each process.
+# Give a killed run's folder to resume it.
+run_dir: runs/${name}/${now:%Y-%m-%d_%H-%M-%S}
+
+hydra:
+  run:
+    dir: ${run_dir}
+  sweep:
+    dir: ${run_dir}
+    subdir: ${hydra.job.num}
+  callbacks:
+    sweep:
+      _target_: cienv_torch.cli.train.SweepWatcher
+  job_logging:
+    handlers:
+      console:
+        stream: ext://sys.stderr
