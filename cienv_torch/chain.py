@@ -33,9 +33,8 @@ class Output(NamedTuple):
     selected: Tensor  # As magnitude: 1 on the maxima, idle ones included.
 
 
-def _bounded(x: Tensor, low: float, high: float) -> Tensor:
-    """Limits ``x``. What is not finite becomes zero, so that it never reaches the state."""
-    return torch.where(x.abs() < math.inf, x, 0.0).clamp(low, high)
+def _setting(x: Tensor, low: float, high: float) -> Tensor:
+    return torch.where(x.isnan(), 0.0, x).clamp(low, high)
 
 
 class Chain(nn.Module):
@@ -72,8 +71,8 @@ class Chain(nn.Module):
             scene = first * 0 + torch.full_like(self.scene_numbers, 1 / len(self.scenes))
         else:
             scene, state = self.classifier(audio, state)
-        chosen = (self.scene_numbers == override).to(scene.dtype)
-        return chosen + scene * (1 - chosen.sum(-2, keepdim=True)), state
+        chosen = (override == self.scene_numbers.T).to(scene.dtype)
+        return (chosen + scene.mT * (1 - chosen.sum(-1, keepdim=True))).mT, state
 
     def enhance(
         self, audio: Tensor, scene: Tensor, state: State, strength: Tensor | float = 1.0
@@ -103,11 +102,12 @@ class Chain(nn.Module):
         strength, gain_db, override = (
             value if isinstance(value, Tensor) else audio.new_tensor(value) for value in controls
         )
-        gain = (_bounded(gain_db, -MAX_GAIN_DB, MAX_GAIN_DB) * _NEPERS_PER_DB).exp()
-        audio = _bounded(audio, -MAX_SAMPLE, MAX_SAMPLE)
+        gain = (_setting(gain_db, -MAX_GAIN_DB, MAX_GAIN_DB) * _NEPERS_PER_DB).exp()
+        # What is not finite becomes silence, so that it never reaches the state.
+        audio = torch.where(audio.abs() < math.inf, audio, 0.0).clamp(-MAX_SAMPLE, MAX_SAMPLE)
         scene, scene_state = self.recognise(audio * gain, scene_state, override)
         enhanced, enhance_state = self.enhance(
-            audio, scene, enhance_state, _bounded(strength, 0, 1)
+            audio, scene, enhance_state, _setting(strength, 0, 1)
         )
         pulses, ears_state = self.ears(enhanced * gain, ears_state, end_sample)
         output = Output(enhanced, pulses.magnitude, pulses.current_level, scene, pulses.selected)

@@ -2,15 +2,11 @@
 
 import os
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, cast
 
+from ..configs import CONF
 from ..errors import UsageError
 from . import guarded
-
-_PACKAGE = Path(__file__).resolve().parents[1]
-# A wheel has the configs inside the package; a checkout has them beside it.
-CONF = next(path for path in (_PACKAGE / "conf", _PACKAGE.parent / "conf") if path.is_dir())
 
 
 def run_hydra(config_name: str, job: Callable[[Any], Any], group: str = "") -> int:

@@ -39,8 +39,15 @@ def run(options: argparse.Namespace) -> None:
     extent = (start_s, end_s, -0.5, len(electrodes) - 0.5)
     for panel, magnitude, ear in zip(panels, overview.means(), ("left", "right"), strict=False):
         image = panel.imshow(
-            magnitude, "magma", aspect="auto", interpolation="nearest", vmin=0, vmax=1, origin="lower", extent=extent
-        )  # fmt: skip
+            magnitude,
+            "magma",
+            aspect="auto",
+            interpolation="nearest",
+            vmin=0,
+            vmax=1,
+            origin="lower",
+            extent=extent,
+        )
         panel.set_yticks(range(len(electrodes)), map(str, electrodes), fontsize=8)
         panel.set_ylabel(f"Electrode, {ear} ear" if len(shown) > 1 else "Electrode")
     panels[-1].set_xlabel("Time, s")

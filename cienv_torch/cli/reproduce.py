@@ -1,9 +1,42 @@
-"""x"""
+"""Train and test one of the two papers' experiments from nothing."""
+
+import argparse
+import importlib
+from pathlib import Path
+
+from ..errors import UsageError
+from .options import add_out, say
 
 
-def configure(p):
-    pass
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("paper", choices=["dual-mic", "ace-environments"])
+    parser.add_argument(
+        "--data",
+        type=Path,
+        required=True,
+        metavar="DIR",
+        help="with the manifests of speech, talker, noise, rir and hrtf",
+    )
+    add_out(parser)
+    parser.add_argument(
+        "--scale", type=float, default=1.0, help="a share of the scenes, for a quick trial"
+    )
 
 
-def run(o):
-    pass
+def run(options: argparse.Namespace) -> None:
+    needed = ["speech", "talker", "noise", "hrtf" if options.paper == "dual-mic" else "rir"]
+    if missing := [
+        f"{name}.csv" for name in needed if not (options.data / f"{name}.csv").is_file()
+    ]:
+        raise UsageError(f"{options.data}: lacks {', '.join(missing)}")
+    if not 0 < options.scale <= 10:
+        raise UsageError("--scale must be above 0 and at most 10")
+    options.out.mkdir(parents=True, exist_ok=True)
+    from ..evaluation.run import one_thread
+
+    one_thread()  # The work comes in small pieces, and the times are stated for one core.
+    experiment = importlib.import_module(
+        f"..experiments.{options.paper.replace('-', '_')}", __package__
+    )
+    experiment.run(options.data, options.out, options.scale)
+    say(f"Open {options.out / 'report.html'}")

@@ -51,9 +51,16 @@ def _draw(options: argparse.Namespace) -> None:
     if not speech or (two_ears and not heads):
         raise UsageError(f"the {options.split} split has no {'head' if speech else 'speech'}")
     rows = draw_rows(
-        options.draw, abs(options.seed), options.split, speech, noises, rooms,
-        heads if two_ears else [], options.snr_db, options.data,
-    )  # fmt: skip
+        options.draw,
+        abs(options.seed),
+        options.split,
+        speech,
+        noises,
+        rooms,
+        heads if two_ears else [],
+        options.snr_db,
+        options.data,
+    )
     write_table(options.scenes, rows, _COLUMNS + ["hrtf", "speech_deg", "noise_deg"] * two_ears)
 
 

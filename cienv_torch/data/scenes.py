@@ -58,7 +58,7 @@ class Scenes(Source):
         seconds: float = 4.0,
         snr_db: Sequence[float] = (-7.0, 13.0),
         simulated_rooms: int = 1000,
-        warning_share: float = 0.08,
+        warning_share: float = 0.09,
     ) -> None:
         super().__init__(sample_rate, seconds, SCENES)
         speech = source_in(root, speech, "speech")
@@ -119,8 +119,8 @@ class Scenes(Source):
         return self._stretch(material.music, rng, 0.6, 1.6) + made * (rng.random() < 0.3)
 
     def _warning(self, rng: Generator, material: _Material) -> np.ndarray:
-        if material.alarms and rng.random() < 0.3:
-            sound = self._stretch(material.alarms, rng, 0.75, 1.5)
+        if material.alarms and rng.random() < 0.35:
+            sound = self._stretch(material.alarms, rng, 0.6, 1.7)
         else:
             sound = unit(synthetic.warning_sound(rng, self.samples, self.sample_rate))
         return sound * (np.arange(self.samples) >= rng.uniform(-0.5, 0.5) * self.samples)
@@ -140,7 +140,7 @@ class Scenes(Source):
         speech = noise = kept = np.zeros(self.samples, np.float32)
         rooms, onset = np.zeros((2, 1, self.sample_rate), np.float32), 0
         snr_db = rng.uniform(*self.snr_db) + (rng.uniform(0, 10) if rng.random() < 0.15 else 0)
-        kept_db = rng.uniform(-8, 6)
+        kept_db = rng.uniform(-8, 8)
         if "speech" in scene:
             speech, onset = self._speech(rng, material, vary)
         else:
@@ -187,6 +187,7 @@ class Scenes(Source):
         return {
             "noisy": mixture.noisy + kept,
             "clean": mixture.clean + kept,
+            "kept": kept,
             "label": self._heard_label(drawn["label"], drawn["room"]),
             "onset": drawn["onset"],
             "speech": drawn["label"] < SCENES.index("noise"),

@@ -19,7 +19,7 @@ class Source:
 
     A rendered batch has ``noisy`` and ``clean`` (batch, channels, samples), and may have ``label``
     (an index into ``labels``), ``onset`` (the sample from which the label holds), ``speech``
-    (whether the target is speech) and ``noise`` (the noise alone).
+    (whether the target is speech), ``noise`` (the noise alone) and ``kept`` (alarms and music).
     """
 
     def __init__(self, sample_rate: int, seconds: float, labels: Sequence[str] = ()) -> None:

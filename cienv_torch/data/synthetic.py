@@ -97,11 +97,15 @@ def _siren(rng: Generator, time_s: np.ndarray, rate: int) -> np.ndarray:
 
 
 def _horn(rng: Generator, time_s: np.ndarray, rate: int) -> np.ndarray:
-    pitch_hz = _log_uniform(rng, 230, 650) * np.exp(0.003 * _wander(rng, len(time_s), 30))
-    ratios = [1.0, *rng.uniform(1.1, 1.6, rng.integers(0, 3))]
-    slope = rng.uniform(0, 1.3)
+    jitter = _log_uniform(rng, 0.001, 0.012) * _wander(
+        rng, len(time_s), int(_log_uniform(rng, 5, 200))
+    )
+    pitch_hz = _log_uniform(rng, 200, 700) * np.exp(jitter)
+    ratios = [1.0, *rng.uniform(1.03, 1.6, rng.integers(0, 3))]
+    slope = rng.uniform(-0.3, 1.5)
     chord = np.sum([_tone(rng, pitch_hz * ratio, rate, slope) for ratio in ratios], 0)
-    return chord * _gate(rng, time_s, _log_uniform(rng, 0.4, 3), rng.uniform(0.4, 0.9))
+    rasp = 1 + rng.uniform(0, 0.4) * _wander(rng, len(time_s), 1 + len(time_s) // 100)
+    return chord * rasp * _gate(rng, time_s, _log_uniform(rng, 0.3, 4), rng.uniform(0.4, 0.95))
 
 
 def _bell(rng: Generator, time_s: np.ndarray, rate: int) -> np.ndarray:
@@ -117,9 +121,11 @@ def _bell(rng: Generator, time_s: np.ndarray, rate: int) -> np.ndarray:
     return out
 
 
+# Horns come twice: they are the easiest to take for an engine.
 _WARNINGS: list[Callable[[Generator, np.ndarray, int], np.ndarray]] = [
     _beeper,
     _siren,
+    _horn,
     _horn,
     _bell,
 ]

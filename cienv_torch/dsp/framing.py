@@ -11,7 +11,7 @@ def with_history(x: Tensor, history: Tensor | None, size: int) -> tuple[Tensor, 
     if history is None:
         history = x.new_zeros(*x.shape[:-1], size)
     joined = torch.cat([history, x], -1)
-    return joined, joined[..., -size:] if size else history
+    return joined, joined[..., -size:]
 
 
 def whole_blocks(x: Tensor, block: int) -> Tensor:
@@ -52,8 +52,9 @@ class Framer(nn.Module):
     def forward(self, x: Tensor, state: State = None) -> tuple[Tensor, State]:
         size, hop = self.size, self.hop
         if self.aligned:
-            joined, state = with_history(x, state, size - hop)
-            return self.windows(joined), state
+            if size > hop:
+                x, state = with_history(x, state, size - hop)
+            return self.windows(x), state
         history, counter = state or (None, None)
         counter = phase(counter)
         joined, history = with_history(x, history, size + hop - 1)

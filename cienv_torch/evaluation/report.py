@@ -134,9 +134,14 @@ def write_results(
         text = "Differences on the files that both systems have. An interval that holds 0 decides nothing."
         sections.append(Section("Pair by pair", [text], {"": _grid(paired, "pair", "metric")}))
         grids = {
-            m: _grid([r | {"text": _number(r["advantage"], m)} for r in advantages if r["metric"] == m], "system", "class", "text")
+            m: _grid(
+                [r | {"text": _number(r["advantage"], m)} for r in advantages if r["metric"] == m],
+                "system",
+                "class",
+                "text",
+            )
             for m in shown
-        }  # fmt: skip
+        }
         text = "The gain over no suppression, in each class and with the classes equally likely."
         sections.append(Section("Suppression Advantage", [text], grids))
     if confusions:

@@ -84,12 +84,14 @@ class Scores:
 
     def summary(self) -> list[Row]:
         return [
-            {"system": system} | where | interval(values.dropna().to_numpy())
+            {"system": system}
+            | where
+            | interval(values.dropna().to_numpy())
             | {"n": int(values.count()), "missing": int(values.isna().sum())}
             for where, table in self._cells()
             for system, values in table.items()
             if where["metric"] != "accuracy" or values.count()
-        ]  # fmt: skip
+        ]
 
     def comparisons(self) -> list[Row]:
         """Each system minus each earlier one, on the files that both have."""

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from ..dsp.framing import Windows
 from ..dsp.order import RunningMax, Weakest
+from ..dsp.stage import sizes
 from ..dsp.stft import RealDFT
 
 
@@ -48,6 +49,36 @@ class _Matrix(nn.Module):
         return x @ self.matrix
 
 
+class _SplitDFT(nn.Module):
+    """A long `RealDFT` as one Cooley-Tukey step. Its whole matrix would fill a core's cache."""
+
+    RADIX = 16
+
+    def __init__(self, dft: RealDFT) -> None:
+        super().__init__()
+        self.window, self.size = dft.window, len(dft.window)
+        self.rest = self.size // self.RADIX
+
+        def turns(rows: int, columns: int, period: int) -> tuple[Tensor, Tensor]:
+            angle = torch.arange(rows).double()[:, None] * torch.arange(columns) / period
+            return (-2 * math.pi * angle).cos().float(), (-2 * math.pi * angle).sin().float()
+
+        real, imaginary = turns(self.RADIX, self.RADIX, self.RADIX)
+        self.first = torch.cat([real, imaginary, -imaginary, real], 1)
+        real, imaginary = turns(self.rest, self.RADIX, self.size)
+        self.twiddle = torch.cat([real, real, imaginary, imaginary], 1)
+        real, imaginary = turns(self.rest // 2 + 1, self.rest, self.rest)
+        rows = torch.stack([real, -imaginary], -1), torch.stack([imaginary, real], -1)
+        self.second = torch.cat(rows).flatten(1)
+
+    def forward(self, frames: Tensor) -> Tensor:
+        x = (frames * self.window).reshape(-1, self.RADIX, self.rest).mT
+        straight, crossed = (x @ self.first * self.twiddle).split(2 * self.RADIX, -1)
+        y = self.second @ (straight + crossed).reshape(-1, 2 * self.rest, self.RADIX)
+        y = y.reshape(-1, 2, self.size // 2 + self.RADIX)[..., : self.size // 2 + 1]
+        return y.reshape(*sizes(frames, frames.dim() - 2), -1, self.size + 2)
+
+
 class _PooledMax(torch.autograd.Function):
     @staticmethod
     def forward(_: Any, x: Tensor, size: int) -> Tensor:
@@ -83,6 +114,8 @@ def lower(module: nn.Module) -> nn.Module:
     match module:
         case Windows():
             return _GatheredWindows(module)
+        case RealDFT() if len(module.window) % 512 == 0:
+            return _SplitDFT(module)
         case RealDFT():
             return _Matrix(module, len(module.window))
         case RunningMax():

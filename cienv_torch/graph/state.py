@@ -20,11 +20,16 @@ class Layout:
         self.size = max(1, sum(self._sizes))
 
     def pack(self, state: State) -> Tensor:
-        leaves = [leaf for leaf in tree_flatten(state)[0] if leaf is not None]
-        return torch.cat([leaf.reshape(1, -1).float() for leaf in leaves] or [torch.zeros(1, 1)], 1)
+        # Most parts are (1, 1, size) already, and then need no node to reshape them.
+        leaves = [
+            leaf.reshape(1, 1, -1).float() for leaf in tree_flatten(state)[0] if leaf is not None
+        ]
+        return torch.cat(leaves or [torch.zeros(1, 1, 1)], 2).reshape(1, self.size)
 
     def unpack(self, flat: Tensor) -> State:
-        parts = zip(flat.split(self._sizes or 1, 1), self._forms, strict=False)
+        parts = zip(
+            flat.reshape(1, 1, self.size).split(self._sizes or 1, 2), self._forms, strict=False
+        )
         leaves = (part.reshape(shape).to(dtype) for part, (shape, dtype) in parts)
         return tree_unflatten(
             [next(leaves) if there else None for there in self._present], self._tree

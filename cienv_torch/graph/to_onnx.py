@@ -140,6 +140,10 @@ def to_onnx(
     for output, example in zip(graph.output, examples, strict=True):
         shape = [axes.get(output.name, {}).get(n, size) for n, size in enumerate(example.shape)]
         output.CopyFrom(helper.make_tensor_value_info(output.name, onnx.TensorProto.FLOAT, shape))
+    if fixed_hops:
+        from .specialise import specialise
+
+        specialise(model, [hops * chain.hop_samples for hops in fixed_hops])
     for name, value in defaults._asdict().items():
         # A chain with nothing to suppress ignores strength, but the input is part of the contract.
         if name not in [entry.name for entry in graph.input]:

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from ..dsp.bands import interpolation
 from ..dsp.filters import FIR, PeakTracker, one_pole_response
-from ..dsp.stage import State
+from ..dsp.stage import State, constant
 from .map import Map
 
 # The published response of a directional behind-the-ear microphone, Hz: dB.
@@ -43,7 +43,7 @@ class AGC(nn.Module):
 
     def __init__(self, knee: float, sample_rate: int, dtype: torch.dtype = torch.float32) -> None:
         super().__init__()
-        self.knee = knee
+        self.knee = constant(knee, dtype)
         self.peak = PeakTracker(10 ** (-25 / (20 * 0.075 * sample_rate)), dtype=dtype)
         attack = 3.912 / (0.005 * sample_rate)
         self.smooth = FIR(attack * one_pole_response(1 - attack, dtype), dtype)
@@ -52,7 +52,9 @@ class AGC(nn.Module):
         peak_state, smooth_state = state or (None, None)
         peak, peak_state = self.peak(x, peak_state)
         # Smoothing the shortfall from 1 lets a zero state mean a gain of 1.
-        cut, smooth_state = self.smooth(1 - self.knee / peak.clamp_min(self.knee), smooth_state)
+        cut, smooth_state = self.smooth(
+            1 - self.knee / torch.maximum(peak, self.knee), smooth_state
+        )
         return 1 - cut, (peak_state, smooth_state)
 
 

@@ -74,7 +74,7 @@ class Stimulator(nn.Module):
             for key in ("t_levels", "c_levels", "band_gains_db")
         )
         self.gain = constant(10 ** ((map.gain_db + gains_db) / 20), dtype)
-        self.threshold, self.span = constant(t, dtype), constant((c - t) * map.volume, dtype)
+        self.half_up, self.span = constant(t + 0.5, dtype), constant((c - t) * map.volume, dtype)
 
     def loudness(self, envelope: Tensor) -> Tensor:
         above = envelope.clamp(self.base_level, self.sat_level) - self.base_level
@@ -92,8 +92,8 @@ class Stimulator(nn.Module):
         if self.rejected and gained.requires_grad:
             selected = straight_through(selected, self._soft_selection(gained, selected, where))
             magnitude = straight_through(magnitude, self.loudness(gained) * selected)
-        level = self.threshold + self.span * magnitude
-        level = straight_through((level + 0.5).floor(), level) * (kept >= self.base_level)
+        level = self.half_up + self.span * magnitude
+        level = straight_through(level.floor(), level) * (kept >= self.base_level)
         return Stimulation(magnitude.mT, level.mT, selected.mT)
 
     def _soft_selection(self, gained: Tensor, selected: Tensor, losers: Tensor) -> Tensor:

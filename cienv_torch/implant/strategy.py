@@ -38,7 +38,7 @@ class Strategy(nn.Module):
         self.front_end = FrontEnd(map, sample_rate, microphone_taps, dtype)
         self.filterbank = filterbank
         self.ratio = map.rate_ratio(sample_rate, frame_samples)
-        lead = delay_samples // frame_samples
+        lead = math.ceil(delay_samples / frame_samples)
         self.converter = None if self.ratio == 1 else RateConverter(self.ratio, lead)
         self.stimulator = Stimulator(map, dtype)
         self.lead_frames = math.floor(lead / self.ratio)

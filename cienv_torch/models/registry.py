@@ -17,6 +17,7 @@ from ..implant.map import Map, make_map
 Spec = dict[str, Any]
 Factory = TypeVar("Factory", bound=Callable[..., nn.Module])
 
+MAX_SIZE, MAX_ITEMS, MAX_SCENES = 2048, 16, 256  # So that a stranger's file cannot fill memory.
 _BUILT_IN = {
     "ace": "implant.ace:ACE",
     "wavelet": "implant.wavelet:WaveletStrategy",
@@ -79,6 +80,12 @@ def build_stage(spec: Mapping[str, Any], /, **context: Any) -> Any:
     if unknown := [key for key in settings if key not in accepted]:
         raise InputError(f"the stage {name!r} has no setting {unknown[0]!r}")
     for key, value in settings.items():
+        numbers = value if isinstance(value, list) else [value]
+        large = len(numbers) > MAX_ITEMS or any(
+            isinstance(n, int) and n > MAX_SIZE for n in numbers
+        )
+        if large and name in _BUILT_IN:
+            raise InputError(f"{name}.{key} is past the limit of {MAX_SIZE}, or {MAX_ITEMS} items")
         if isinstance(value, Mapping) and "stage" in value:
             settings[key] = lambda _spec=value, **more: build_stage(_spec, **context | more)
     return factory(**{key: value for key, value in context.items() if key in accepted} | settings)
@@ -87,6 +94,12 @@ def build_stage(spec: Mapping[str, Any], /, **context: Any) -> Any:
 def build_chain(spec: Spec, maps: Sequence[Map] = ()) -> Chain:
     """A chain with fresh weights. ``maps`` holds none (the model's own), one, or left and right."""
     settings: Spec = {"sample_rate": 16000, "hop_samples": 64, "frame_samples": 512} | spec
+    if not 16000 <= settings["sample_rate"] <= 48000:
+        raise InputError("a model's sample_rate must be from 16000 to 48000")
+    if not -100 <= settings.get("floor_db", 0) <= 0:
+        raise InputError("floor_db must be from -100 to 0")
+    if len(settings.get("scenes", ())) > MAX_SCENES:
+        raise InputError(f"a model has more scenes than the limit of {MAX_SCENES}")
     parts = {key: settings.pop(key, None) for key in ("classifier", "suppressor")}
     strategy = settings.pop("strategy", None) or {"stage": "ace"}
     own_map = make_map(**settings.pop("map", None) or {})

@@ -44,7 +44,7 @@ def _operations_per_s(processor: Processor, channels: int) -> float:
     # Without oneDNN an LSTM is made of the matrix products that the counter knows.
     with (
         torch.no_grad(),
-        torch.backends.mkldnn.flags(enabled=False),
+        torch.backends.mkldnn.flags(False, allow_tf32=None),
         FlopCounterMode(display=False) as counter,
     ):
         processor(audio)

@@ -40,9 +40,16 @@ class Stretches:
         ends_s = np.cumsum([run[1] for run in self.runs]) * chain.hop_samples / chain.sample_rate
         ends_s[-1] = seconds
         rows = (
-            {"start_s": start_s, "end_s": end_s, "scene": chain.scenes[int(scene)], "confidence": round(total / hops, 3)}
-            for start_s, end_s, (scene, hops, total) in zip([0.0, *ends_s], ends_s, self.runs, strict=False)
-        )  # fmt: skip
+            {
+                "start_s": start_s,
+                "end_s": end_s,
+                "scene": chain.scenes[int(scene)],
+                "confidence": round(total / hops, 3),
+            }
+            for start_s, end_s, (scene, hops, total) in zip(
+                [0.0, *ends_s], ends_s, self.runs, strict=False
+            )
+        )
         write_table(path, rows, ["start_s", "end_s", "scene", "confidence"])
 
 
@@ -132,5 +139,13 @@ class FileJob:
                 stretches.write(paths["scenes"], chain, seconds)
             if "report" in paths:
                 write_report(
-                    paths["report"], source.name, self.remark, before, after, settings, chain.scenes, seconds, rate
-                )  # fmt: skip
+                    paths["report"],
+                    source.name,
+                    self.remark,
+                    before,
+                    after,
+                    settings,
+                    chain.scenes,
+                    seconds,
+                    rate,
+                )

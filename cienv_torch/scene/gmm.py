@@ -14,7 +14,8 @@ class GMM(Scorer):
     """Scores are log-likelihoods of the standardised features.
 
     ``covariance`` is ``diagonal``, ``tied`` (one full matrix a class) or ``full``. ``ridge`` is
-    what fitting adds to each variance.
+    what EM adds to each variance, and ``refine_steps`` of gradient descent on the classification
+    error may follow it.
     """
 
     def __init__(
@@ -24,11 +25,13 @@ class GMM(Scorer):
         components: int = 2,
         covariance: str = "diagonal",
         ridge: float = 1e-3,
+        refine_steps: int = 0,
     ) -> None:
         super().__init__(size, classes)
         if covariance not in ("diagonal", "tied", "full"):
             raise InputError(f"covariance must be diagonal, tied or full, not {covariance!r}")
         self.components, self.covariance, self.ridge = components, covariance, ridge
+        self.refine_steps = refine_steps
         self.log_weights = nn.Parameter(torch.zeros(classes, components))
         self.means = nn.Parameter(torch.randn(classes, components, size))
         # Whitening factors: inverse standard deviations, or triangular matrices.

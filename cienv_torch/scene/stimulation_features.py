@@ -71,6 +71,8 @@ class StimulationFeatures(nn.Module):
         blocks = each.reshape(batch * channels, rows, -1, BLOCK_FRAMES).sum(-1)
         totals, sum_state = self.sums(blocks + 1e-30, sum_state)
         se, isi, sl = averages(totals.reshape(batch, channels, rows, -1))
-        se = se / (se.mean(-2, keepdim=True) + 1e-24) if self.normalise else se * 1e4
-        features = torch.cat([se + 1e-5, isi + 1, sl + 1], -2).log()
+        scale = se.mean(-2, keepdim=True) + SIGNAL_POWER if self.normalise else se.new_tensor(1e-4)
+        features = torch.cat(
+            [(se + 1e-5 * scale).log() - scale.log(), (isi + 1).log(), (sl + 1).log()], -2
+        )
         return features, (front_state, bank_state, last, sum_state)

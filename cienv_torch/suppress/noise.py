@@ -10,7 +10,7 @@ from ..dsp.control import Scan
 
 SPEECH_SNR = 10 ** (15 / 10)  # The a priori SNR that is typical where speech is present.
 _PUBLISHED_FRAME_S = 0.016
-_SETTLING_S = 0.08
+_SETTLING_S = 0.09
 
 
 class _Step(nn.Module):
@@ -27,10 +27,12 @@ class _Step(nn.Module):
         presence = presence + self.presence_rate * (1 - absent - presence)
         # Speech that never stops is noise that has grown louder.
         absent = torch.where(presence > 0.99, absent.clamp_min(0.01), absent)
-        # Sound after digital silence is followed at once. If it was speech, the first pause or
-        # dip brings the estimate down again, so nothing assumes that a file starts with noise.
-        age_s = (age_s + self.frame_s).clamp_max(1.0) * (power.amax(1, keepdim=True) > SIGNAL_POWER)
-        rate = torch.where(age_s < _SETTLING_S + self.frame_s / 2, 0.3, self.noise_rate * absent)
+        # The first sound is followed at once. If it was speech, the first pause or dip brings the
+        # estimate down again. A moment of digital silence before it is padding; a long one means
+        # that there is no noise.
+        sounding = power.amax(1, keepdim=True) > SIGNAL_POWER
+        age_s = (age_s + torch.where(sounding, self.frame_s, 0.29 * self.frame_s)).clamp_max(1.0)
+        rate = torch.where(age_s < _SETTLING_S, 0.3, self.noise_rate * absent)
         noise = noise + rate * (power - noise)
         return noise, torch.cat([noise, presence, age_s], 1)
 

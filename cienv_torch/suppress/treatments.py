@@ -58,9 +58,9 @@ class Treatments(nn.Module):
         hop_samples: int,
         bins: int,
         scenes: Sequence[str],
-        smoothing: float = 0.9,
+        smoothing: float = 0.95,
         t60_s: float = 0.6,
-        late_share: float = 0.15,
+        late_share: float = 0.06,
     ) -> None:
         super().__init__()
         hop_s = hop_samples / sample_rate

@@ -1,5 +1,7 @@
 """Fitting a feature classifier: EM for a GMM, cross-validation for an SVM, Adam for a network."""
 
+import time
+
 import torch
 from torch import Tensor
 
@@ -22,14 +24,19 @@ def voter_of(chain: Chain) -> Voter:
     return voter
 
 
-def fit_fusion(fusion: Fusion, scenes: list[Observed], seed: int = 0) -> None:
-    """Each scorer learns from all that it may be given: the microphones together, and alone."""
+def fit_fusion(fusion: Fusion, scenes: list[Observed], seed: int = 0) -> list[float]:
+    """Each scorer learns from all that it may be given: the microphones together, and alone.
+
+    Returns the seconds that each took.
+    """
     features = torch.cat([x for x, _ in scenes], -1)[None]
     labels = torch.cat([torch.full((x.shape[-1],), label) for x, label in scenes])
     views = fusion.views(features)
     if fusion.kind == "feature" and features.shape[1] == 2:
         views += [fusion.views(one)[0] for one in features.split(1, 1)]
+    seconds = []
     for number, scorer in enumerate(fusion.scorers):
+        began = time.perf_counter()
         rows = [x[0].T for used, x in views if used == number]
         if not rows:
             raise InputError(
@@ -37,6 +44,8 @@ def fit_fusion(fusion: Fusion, scenes: list[Observed], seed: int = 0) -> None:
             )
         device = next(scorer.parameters()).device
         fit_scorer(scorer, torch.cat(rows).to(device), labels.repeat(len(rows)).to(device), seed)  # type: ignore[arg-type]
+        seconds.append(time.perf_counter() - began)
+    return seconds
 
 
 class FitClassifier(Statistics):

@@ -17,6 +17,7 @@ from .optimiser import MuonAdamW, rate_factor
 from .task import GAIN, Task
 
 SETTLE_S = 0.4  # A classifier is not blamed for this long after a scene begins.
+PAUSE_EVERY_STEPS = 16
 NO_TARGET_WEIGHT = 0.25  # Of noise alone, where muting everything is too easy a gain.
 
 
@@ -25,7 +26,7 @@ class Enhance(Task):
 
     ``told_share`` of the items get the true scene instead, which teaches it to obey an override.
     ``carried_share`` start from the last batch's state: a sudden change of scene, in a stream
-    that has been running.
+    that has been running, and of level by ``level_spread_db``.
     """
 
     def __init__(
@@ -39,6 +40,7 @@ class Enhance(Task):
         decay_share: float,
         told_share: float,
         carried_share: float,
+        level_spread_db: float,
     ) -> None:
         super().__init__(chain, spec, labels)
         if chain.suppressor is None or not list(chain.suppressor.parameters()):
@@ -46,6 +48,7 @@ class Enhance(Task):
         self.loss = EnhancementLoss(chain.sample_rate, **loss)
         self.lr, self.weight_decay, self.decay_share = lr, weight_decay, decay_share
         self.told_share, self.carried_share = told_share, carried_share
+        self.level_spread_db = level_spread_db
         self._state: State = None
         self._logits: Tensor | None = None
 
@@ -81,38 +84,67 @@ class Enhance(Task):
         )
         return (wrong * weight).mean()
 
-    def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
-        noisy, items = batch["noisy"], len(batch["noisy"])
-        dice = torch.Generator().manual_seed(self.global_step * 1000 + self.global_rank)
-        carried, told = torch.rand(2, items, generator=dice).to(self.device)
+    def _starting_state(self, batch_idx: int, like: Tensor, dice: torch.Generator) -> State:
+        """Zeros for some items, and for the others what the last batch left."""
+        if not batch_idx:
+            return None, None
+        (scene_state, enhance_state), share = self._state, self.carried_share
+        if share and batch_idx % PAUSE_EVERY_STEPS == 0:
+            # A long silence, digital or faint, drives the memories where no short scene takes them.
+            levels, length = (
+                torch.rand(len(like), 1, 1, generator=dice),
+                1 + batch_idx // PAUSE_EVERY_STEPS % 3,
+            )
+            hiss = torch.randn(*like.shape[:2], length * like.shape[2], generator=dice)
+            pause, share = (hiss * 10 ** (-2 - 4 * levels) * (levels < 0.6)).to(like), 1.0
+            with (
+                torch.no_grad(),
+                torch.autocast(
+                    self.device.type,
+                    enabled=torch.is_autocast_enabled(self.device.type),
+                    cache_enabled=False,
+                ),
+            ):
+                scene, scene_state = self.chain.recognise(
+                    pause * GAIN, scene_state, torch.tensor(-1)
+                )
+                _, enhance_state = self.chain.enhance(pause, scene, enhance_state)
+        carried = (torch.rand(len(like), generator=dice) < share).to(self.device)
 
         def carry(part: Tensor | None) -> Tensor | None:
             if part is None or part.dim() == 0:
                 return part
-            keep = (carried < self.carried_share).reshape(-1, *[1] * (part.dim() - 1))
-            return part.detach() * keep
+            return part.detach() * carried.repeat_interleave(len(part) // len(like)).reshape(
+                -1, *[1] * (part.dim() - 1)
+            )
 
-        scene_state, enhance_state = tree_map(carry, self._state) if batch_idx else (None, None)
-        scene, scene_state = self.chain.recognise(noisy * GAIN, scene_state, torch.tensor(-1))
-        scene, truth, terms = scene.detach(), self.scene_of(batch), {}
-        told = (told < self.told_share) & (truth >= 0)
-        scene = torch.where(
-            told[:, None, None], self.chain.scene_numbers == truth[:, None, None], scene
+        return tree_map(carry, (scene_state, enhance_state))
+
+    def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
+        items = len(batch["noisy"])
+        dice = torch.Generator().manual_seed(self.global_step * 1000 + self.global_rank)
+        level = (10 ** (self.level_spread_db / 20 * torch.randn(items, 1, 1, generator=dice))).to(
+            self.device
         )
+        noisy = batch["noisy"] * level
+        scene_state, enhance_state = self._starting_state(batch_idx, noisy, dice)
+        scene, scene_state = self.chain.recognise(noisy * GAIN, scene_state, torch.tensor(-1))
+        truth, terms = self.scene_of(batch), {}
         if self._logits is not None and "label" in batch:
             terms["scene"] = self._scene_loss(truth, batch)
+        told = (torch.rand(items, generator=dice).to(self.device) < self.told_share) & (truth >= 0)
+        true_scene = self.chain.scene_numbers == truth[:, None, None]
+        scene = torch.where(told[:, None, None], true_scene, scene.detach())
         enhanced, enhance_state = self.chain.enhance(noisy, scene, enhance_state)
         self._state = scene_state, enhance_state
 
-        estimate, target = self.aligned(enhanced, batch["clean"])
+        estimate, target = self.aligned(enhanced / level, batch["clean"])
         weight = torch.where(target.flatten(1).any(1), 1.0, NO_TARGET_WEIGHT)
         speech = batch.get("speech", torch.ones_like(weight))
-        terms |= {k: (v * weight).mean() for k, v in self.loss(estimate, target, speech).items()}
-        self.log_dict(
-            {f"train/{k}": v for k, v in terms.items()},
-            on_step=False,
-            on_epoch=True,
-            batch_size=items,
-            sync_dist=True,
-        )
+        kept = batch["kept"][..., : target.shape[-1]] if "kept" in batch else None
+        terms |= {
+            k: (v * weight).mean() for k, v in self.loss(estimate, target, speech, kept).items()
+        }
+        logged = {f"train/{name}": term for name, term in terms.items()}
+        self.log_dict(logged, on_step=False, on_epoch=True, batch_size=items, sync_dist=True)
         return torch.stack(list(terms.values())).sum()

@@ -29,19 +29,24 @@ def fit_scorer(scorer: Scorer, x: Tensor, y: Tensor, seed: int = 0) -> None:
     fit_standardised(scorer, scorer.standardise(x), y, seed)
 
 
-@functools.singledispatch
-def fit_standardised(scorer: Scorer, x: Tensor, y: Tensor, seed: int) -> None:
+def descend(
+    scorer: Scorer, x: Tensor, y: Tensor, seed: int, steps: int, lr: float, decay: float
+) -> None:
     """Cross-entropy by Adam, which suits any scorer with gradients."""
     generator = torch.Generator().manual_seed(seed)
-    steps = min(6000, max(1000, len(x)))
-    optimiser = torch.optim.AdamW(scorer.parameters(), weight_decay=0.05)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 0.02, total_steps=steps)
+    optimiser = torch.optim.AdamW(scorer.parameters(), weight_decay=decay)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, lr, total_steps=steps)
     with torch.enable_grad():
         for rows in torch.randint(len(x), (steps, 256), generator=generator):
             optimiser.zero_grad()
             nn.functional.cross_entropy(scorer.score(x[rows]), y[rows]).backward()
             optimiser.step()
             schedule.step()
+
+
+@functools.singledispatch
+def fit_standardised(scorer: Scorer, x: Tensor, y: Tensor, seed: int) -> None:
+    descend(scorer, x, y, seed, min(6000, max(1000, len(x))), 0.02, 0.15)
 
 
 @torch.no_grad()
@@ -84,6 +89,8 @@ def _(scorer: GMM, x: Tensor, y: Tensor, seed: int) -> None:
             if likelihood - before < 2e-3:
                 break
             before = likelihood
+    if scorer.refine_steps:
+        descend(scorer, x, y, seed, scorer.refine_steps, 1e-3, 0.0)
 
 
 def copy_svm(fitted: OneVsRestClassifier, svm: SVM, x: Tensor) -> None:

@@ -4,6 +4,8 @@ Errors enter as logarithms, like the scores in dB, so that easy and hard scenes 
 has a floor, under which a scene is good enough.
 """
 
+import math
+
 import torch
 from torch import Tensor, nn
 
@@ -13,6 +15,8 @@ from ..dsp.stft import Analysis, hann, mean_power
 from ..implant.ace import ACE
 from ..implant.level import STREAM_GAIN_DB
 from ..implant.map import Map
+
+KEPT_SHARE = 0.9  # Of its amplitude: a kept sound may lose about 1 dB for free.
 
 
 def _log_error(estimate: Tensor, target: Tensor, floor: float) -> Tensor:
@@ -25,7 +29,13 @@ class EnhancementLoss(nn.Module):
     SEGMENT_FRAMES = 30
 
     def __init__(
-        self, sample_rate: int, ace: float, waveform: float, spectrum: float, envelope: float
+        self,
+        sample_rate: int,
+        ace: float,
+        waveform: float,
+        spectrum: float,
+        envelope: float,
+        kept: float,
     ) -> None:
         super().__init__()
         self.weights = {
@@ -33,6 +43,7 @@ class EnhancementLoss(nn.Module):
             "waveform": waveform,
             "spectrum": spectrum,
             "envelope": envelope,
+            "kept": kept,
         }
         # Every other frame of the default map: the same error on average, for half the work.
         self.ace = ACE(Map(rate=500), sample_rate, hop_samples=64)
@@ -56,8 +67,14 @@ class EnhancementLoss(nn.Module):
         error = 1 - (segments[0] * segments[1]).sum(-2)
         return (error * loud).sum((1, 2)) / loud.sum((1, 2)).clamp_min(1)
 
-    def forward(self, estimate: Tensor, target: Tensor, speech: Tensor) -> dict[str, Tensor]:
-        """Weighted terms by name. ``speech`` says which items have speech to keep intelligible."""
+    def forward(
+        self, estimate: Tensor, target: Tensor, speech: Tensor, kept: Tensor | None = None
+    ) -> dict[str, Tensor]:
+        """Weighted terms by name.
+
+        ``speech`` says which items have speech to keep intelligible. ``kept`` is the part of the
+        target, such as an alarm, that must come through whatever else is lost.
+        """
         pair = estimate, target
         length = estimate.shape[-1] // 192 * 192
         powers = [mean_power(self.analysis(x[..., :length])[0]) for x in pair]
@@ -67,6 +84,9 @@ class EnhancementLoss(nn.Module):
             "spectrum": _log_error(roots[0], roots[1], 1e-4),
             "envelope": self._envelope_error(*powers) * speech,
         }
+        if kept is not None:
+            share = ((estimate * kept).sum((1, 2)) + 1e-3) / (kept.square().sum((1, 2)) + 1e-3)
+            terms["kept"] = (math.log(KEPT_SHARE) - (share.clamp_min(0) + 0.02).log()).relu()
         if self.weights["ace"]:
             ours, wanted = (self.ace(x * 10 ** (STREAM_GAIN_DB / 20))[0].magnitude for x in pair)
             terms["ace"] = _log_error(ours, wanted, 1.5e-3)

@@ -91,8 +91,13 @@ def _fit(task: Task, data: SceneData, config: Config, folder: Path) -> dict[str,
         for logger in config["logger"].values()
     ]
     trainer = instantiate(
-        settings, "trainer", default_root_dir=folder, logger=loggers, callbacks=callbacks, use_distributed_sampler=False
-    )  # fmt: skip
+        settings,
+        "trainer",
+        default_root_dir=folder,
+        logger=loggers,
+        callbacks=callbacks,
+        use_distributed_sampler=False,
+    )
     trainer.fit(task, datamodule=data, ckpt_path=resume if resume.exists() else None)
     scores = {key: float(value) for key, value in trainer.callback_metrics.items()}
     if best.best_model_path:

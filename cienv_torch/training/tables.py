@@ -32,8 +32,9 @@ class TableSums:
     ) -> None:
         """``label`` is (batch,); the SNRs and amplitudes are (batch, bins, hops)."""
         row, column = (
-            ((cell_position(snr).clamp(-1, 1) + 1) * (CELLS - 1) / 2).round().long() for snr in (prior, posterior)
-        )  # fmt: skip
+            ((cell_position(snr).clamp(-1, 1) + 1) * (CELLS - 1) / 2).round().long()
+            for snr in (prior, posterior)
+        )
         cells = ((label[:, None, None] * CELLS + row) * CELLS + column).flatten()
         # Digital silence would otherwise outweigh everything under a negative power.
         r = noisy.clamp_min(1e-9)

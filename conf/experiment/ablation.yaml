@@ -4,9 +4,3 @@ defaults: [default, _self_]
 name: ablation
 trainer:
   max_epochs: 2
-model:
-  classifier: {width: 96}
-task:
-  enhance:
-    lr: 0.004
-    loss: {envelope: 2.0}

@@ -9,4 +9,4 @@ classifier:
   noise_only: true
 suppressor:
   stage: gain_tables
-  smoothing: 0.9
+  smoothing: 0.98

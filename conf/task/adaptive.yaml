@@ -4,3 +4,4 @@ enhance:
   lr: 0.05
   told_share: 0.7 # The rest follows the classifier, so a wrong table still does some good.
   carried_share: 0.0
+  level_spread_db: 0.0

@@ -4,5 +4,6 @@ enhance:
   weight_decay: 0.03
   decay_share: 0.6 # The last part of the run, over which the rate falls to zero.
   told_share: 0.12
-  carried_share: 0.3
-  loss: {ace: 1.0, waveform: 0.15, spectrum: 0.15, envelope: 3.5}
+  carried_share: 0.35
+  level_spread_db: 7.0
+  loss: {ace: 1.0, waveform: 0.15, spectrum: 0.15, envelope: 3.5, kept: 2.0}

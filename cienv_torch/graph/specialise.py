@@ -1,0 +1,89 @@
+"""Cheaper paths through a graph for the call lengths that a device uses.
+
+On short calls the number of nodes sets the cost, and many only work out shapes. With the length
+fixed they fold away. The general graph stays, as the last arm of an ``If`` on the length. Each
+arm keeps its own copy of the weights: ONNX Runtime pays on every call for each value that an arm
+takes from outside.
+"""
+
+import copy
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from . import session  # noqa: F401  (onnxslim loads ONNX Runtime, so telemetry must be off first.)
+
+import onnxslim  # isort: skip
+
+
+def _graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
+    yield graph
+    for node in graph.node:
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                yield from _graphs(attribute.g)
+
+
+def as_arm(graph: onnx.GraphProto, outer_names: dict[str, str]) -> onnx.GraphProto:
+    """An arm of ``If`` has no inputs of its own: it reads values of the graph around it."""
+    renamed = {entry.name: outer_names[entry.name] for entry in graph.input}
+    for inner in _graphs(graph):
+        for node in inner.node:
+            node.input[:] = [renamed.get(name, name) for name in node.input]
+    del graph.input[:]
+    return graph
+
+
+def _slim(model: onnx.ModelProto) -> onnx.ModelProto:
+    return onnxslim.slim(model, skip_fusion_patterns=["FusionGemm"])
+
+
+def _drop_single_windows(graph: onnx.GraphProto) -> None:
+    """Where a call has one window, gathering it copies the whole input in order."""
+    one_row = {tensor.name for tensor in graph.initializer if tensor.dims[:-1] == [1]}
+    for node in graph.node:
+        if node.name.endswith("windows/Gather") or "windows/Gather_" in node.name:
+            if node.input[1] in one_row:
+                node.CopyFrom(helper.make_node("Identity", node.input[:1], node.output))
+    del graph.value_info[:]
+
+
+def _arm(model: onnx.ModelProto, samples: int | None) -> onnx.GraphProto:
+    model = copy.deepcopy(model)
+    if samples:
+        model.graph.input[0].type.tensor_type.shape.dim[2].dim_value = samples
+    model = _slim(model)
+    if samples:
+        _drop_single_windows(model.graph)
+        model = _slim(model)
+    prefix = f"{samples or 'any'}/"
+    graph = onnx.compose.add_prefix_graph(model.graph, prefix)
+    return as_arm(graph, {entry.name: entry.name.removeprefix(prefix) for entry in graph.input})
+
+
+def specialise(model: onnx.ModelProto, lengths: Sequence[int]) -> None:
+    """Adds, in place, a path for each of these lengths of ``audio``."""
+    rest = _arm(model, None)
+    for samples in reversed(lengths):
+        names = [f"{samples}?/{output.name}" for output in model.graph.output]
+        wanted, matches = f"{samples}?/wanted", f"{samples}?/matches"
+        nodes = [
+            helper.make_node("Equal", ["samples", wanted], [matches]),
+            helper.make_node(
+                "If", [matches], names, then_branch=_arm(model, samples), else_branch=rest
+            ),
+        ]
+        outputs = [
+            helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None) for name in names
+        ]
+        rest = helper.make_graph(
+            nodes, wanted, [], outputs, [numpy_helper.from_array(np.array([samples]), wanted)]
+        )
+    graph = model.graph
+    rest.node[-1].output[:] = [output.name for output in graph.output]
+    for field in (graph.node, graph.initializer, graph.value_info):
+        del field[:]
+    graph.node.extend([helper.make_node("Shape", ["audio"], ["samples"], start=2), *rest.node])
+    graph.initializer.extend(rest.initializer)

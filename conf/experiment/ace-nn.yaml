@@ -1,0 +1,6 @@
+# @package _global_
+# `ace-environment` with one of the paper's classifiers.
+defaults:
+  - ace-environment
+  - override /model/scorer@model.classifier.scorer: nn
+name: ace-nn

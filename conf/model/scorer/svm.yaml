@@ -1,0 +1,2 @@
+# One against the rest, tuned by five-fold cross-validation.
+stage: svm

@@ -1,0 +1,67 @@
+import subprocess
+import sys
+import types
+
+import numpy as np
+import pytest
+
+from cienv_torch.implant.level import STREAM_GAIN_DB
+from cienv_torch.runtime.live import SAFE_VOLUME_DB, Duplex, Live
+from tests.support import RATE, ROOT, load, noisy_speech, python
+
+
+def test_pipes_answer_before_the_input_ends_and_equal_the_file_result():
+    pcm = (noisy_speech(2)[:-5] * 32768).astype("<i2")
+    command = [sys.executable, "-m", "cienv_torch", "live", "--stdio"]
+    with subprocess.Popen(command, cwd=ROOT, stdin=-1, stdout=-1, stderr=-1, bufsize=0) as run:
+        run.stdin.write(pcm.tobytes()[:257])  # Ends inside a sample.
+        early = run.stdout.read(128)
+        rest, said = run.communicate(pcm.tobytes()[257:])
+    expected = load("default").process(pcm, RATE, input_gain_db=STREAM_GAIN_DB).enhanced
+    np.testing.assert_allclose(np.frombuffer(early + rest, "<i2") / 32768, expected, atol=1e-4)
+    assert run.returncode == 0 and b"speech_noise" in said and b"dropped 0" in said
+
+
+def test_pipes_carry_two_vocoded_ears():
+    x = np.stack([noisy_speech(1), np.zeros(RATE, np.float32)], 1)
+    options = ["--model", "none", "--listen", "vocoded", "--channels", 2, "--format", "f32le"]
+    run = python("-m", "cienv_torch", "live", "--stdio", *options, input=x.tobytes(), text=False)
+    left, right = np.frombuffer(run.stdout, "<f4").reshape(RATE, 2).T
+    assert left.std() > 0.005 and not right.any()
+
+
+@pytest.mark.parametrize("carrier", [None, "noise"])
+def test_a_sound_card_starts_softly_and_counts_dropped_blocks(carrier):
+    live = Live(load("logmmse"), load("logmmse").stream(strength=0), 1, carrier)
+    callback, out = Duplex(live, SAFE_VOLUME_DB), np.ones((400, 64, 1), np.float32)
+    for number, block in enumerate(out):
+        callback(np.random.default_rng(number).normal(0, 3, (64, 1)), block, 64, None, number == 7)
+    assert np.abs(out[:10]).max() < 0.005 and 0.002 < np.abs(out).max() <= 0.1
+    assert np.abs(out[5:]).max(1).all() and "dropped 1" in live.status()
+
+
+def test_a_missing_device_or_library_gets_a_clear_message(cienv, monkeypatch):
+    class PortAudioError(Exception):
+        pass
+
+    def no_device(*_, **__):
+        raise PortAudioError("Error querying device -1")
+
+    monkeypatch.setitem(
+        sys.modules,
+        "sounddevice",
+        types.SimpleNamespace(Stream=no_device, PortAudioError=PortAudioError),
+    )
+    status, said = cienv("live", "--model", "none")
+    assert status == 1 and "no usable microphone" in said
+
+    def no_library(name, *_):
+        if name == "sounddevice":
+            raise OSError("PortAudio library not found")
+
+    monkeypatch.delitem(sys.modules, "sounddevice")
+    monkeypatch.setattr(
+        sys, "meta_path", [types.SimpleNamespace(find_spec=no_library), *sys.meta_path]
+    )
+    status, said = cienv("live", "--model", "none")
+    assert status == 1 and "libportaudio2" in said

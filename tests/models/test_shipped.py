@@ -1,0 +1,111 @@
+"""What the shipped models promise, on sounds that they were not trained on."""
+
+import numpy as np
+import pytest
+import scipy.signal
+
+from cienv_torch.data.corpus import looped
+from cienv_torch.io.audio import read_audio
+from tests.support import MODELS, RATE, decibels, hiss, load, noisy_speech
+
+TIME_S = np.arange(4 * RATE) / RATE
+ALARMS = {
+    "smoke alarm": np.sin(2 * np.pi * 3100 * TIME_S) * (TIME_S % 1 < 0.5),
+    "low smoke alarm": scipy.signal.square(2 * np.pi * 520 * TIME_S) * (TIME_S % 1 < 0.5),
+    "siren": np.sin(2 * np.pi * np.cumsum(1000 + 400 * np.sin(2 * np.pi * 0.5 * TIME_S)) / RATE),
+    "bell": sum(np.sin(2 * np.pi * 660 * r * TIME_S) / r for r in (1, 2.76, 5.4))
+    * np.exp(-3 * (TIME_S % 1.3)),
+}
+
+
+def kept_db(model, sound, noise_db=None):
+    """How much of ``sound`` is in the output. It starts a second into the noise."""
+    sound = np.pad(0.05 * sound / sound.std(), (RATE, 0))
+    fan = scipy.signal.lfilter([1], [1, -0.9], hiss(len(sound)))
+    noise = 0 if noise_db is None else fan / fan.std() * 0.05 * 10 ** (noise_db / 20)
+    out = load(model).process(sound + noise, RATE).enhanced
+    return 20 * np.log10(out @ sound / (sound @ sound))
+
+
+def test_the_default_is_small_and_quick():
+    assert sum(p.numel() for p in load("default").parameters()) <= 1e6
+    assert load("default").latency_samples / RATE <= 0.008
+
+
+@pytest.mark.parametrize("noise_db", [None, 0])
+@pytest.mark.parametrize("name", ALARMS)
+def test_alarms_stay(name, noise_db):
+    assert kept_db("default", ALARMS[name], noise_db) > -6
+
+
+@pytest.mark.parametrize("noise_db", [None, 0])
+@pytest.mark.parametrize(
+    "name",
+    ["freedesktop_alarm_clock", "fs131930_car_horn", "fs159743_police_siren", "fs422051_car_alarm"],
+)
+def test_recorded_alarms_stay(shared, name, noise_db):
+    assert (
+        kept_db("default", read_audio(shared / f"data/noise/alarm/{name}.ogg", RATE)[0], noise_db)
+        > -6
+    )
+
+
+def test_sustained_chords_stay():
+    time_s = np.arange(10 * RATE) / RATE
+    root_hz = np.array([220, 175, 262, 196])[(time_s // 2.5).astype(int)]
+    notes = [
+        np.sin(2 * np.pi * np.cumsum(root_hz * step * n) / RATE) / n
+        for step in (1, 1.26, 1.5)
+        for n in (1, 2, 3)
+    ]
+    assert kept_db("default", np.sum(notes, 0)) > -3
+
+
+@pytest.mark.parametrize("name", ["kevin_macleod-vibe_ace.ogg", "reno_project-system.flac"])
+def test_recorded_music_stays(shared, name):
+    assert (
+        kept_db("default", read_audio(shared / "data/noise/music" / name, RATE)[0, : 20 * RATE])
+        > -3
+    )
+
+
+@pytest.mark.parametrize("model", ["default", "ace-environment"])
+def test_40_db_softer_gives_the_same_scaled_also_around_a_silence(model):
+    x = np.r_[noisy_speech(2), np.zeros(RATE, np.float32), noisy_speech(2)]
+    loud, soft = (
+        load(model).process(x * gain, RATE, input_gain_db=0).enhanced for gain in (1, 0.01)
+    )
+    assert decibels(soft * 100 - loud, loud) < -40
+
+
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("level_db", [-20, -35, -50])
+def test_clean_speech_keeps_its_energy(sentence, model, level_db):
+    x = sentence * 10 ** ((level_db + 26) / 20)
+    assert abs(decibels(load(model).process(x, RATE).enhanced, x)) < 3
+
+
+def test_the_default_is_as_good_after_a_long_silence():
+    x = noisy_speech(5)
+    fresh = load("default").process(x, RATE).enhanced
+    later = load("default").process(np.r_[x, np.zeros(4096 * 500), x], RATE).enhanced[-len(x) :]
+    assert decibels(later - fresh, fresh) < -15
+
+
+def test_a_change_of_scene_is_followed_within_2_s_without_flicker(shared, sentence):
+    street = read_audio(shared / "data/noise/street/fs44796_city.ogg", RATE)[0]
+    noisy = sentence + looped(street, 0, len(sentence)) * 0.03 / street.std()
+    out = load("default").process(np.r_[sentence, noisy, sentence], RATE)
+    leaders = out.scene.argmax(0).reshape(3, -1)
+    for stretch, expected in zip(leaders, ["speech", "speech_noise", "speech"], strict=True):
+        assert {out.scenes[n] for n in stretch[2 * 250 :]} == {expected}
+
+
+def test_the_scene_can_be_set_by_hand():
+    x = noisy_speech()
+    told = load("default").process(x, RATE, scene="music")
+    assert (told.scene[told.scenes.index("music")] == 1).all()
+    assert (
+        decibels(told.enhanced[4000:10000], load("default").process(x, RATE).enhanced[4000:10000])
+        > 6
+    )
