@@ -1,4 +1,4 @@
-"""An environment-adaptive cochlear-implant sound processor. Research software, not a medical device.
+"""An environment-adaptive cochlear-implant sound processor, for research only.
 
 Names are imported on first use, so that ``cienv --help`` does not wait for torch.
 """

@@ -103,7 +103,6 @@ def run(options: argparse.Namespace) -> int:
     lacking = [row for row in rows if not all(metric in row for metric in scorer.metrics)]
     for row in lacking:
         say(f"cienv: {row['id']}, {row['system']}: {row['note']}")
-    say(
-        f"Scored {len(rows) - len(lacking)} of {len(rows)} rows in full. Open {options.out / 'report.html'}"
-    )
+    say(f"Scored {len(rows) - len(lacking)} of {len(rows)} rows in full.")
+    say(f"Open {options.out / 'report.html'}")
     return int(any(row.get("failed") for row in rows))

@@ -2,11 +2,12 @@
 
 import argparse
 from pathlib import Path
+from typing import Final
 
 from ..errors import InputError, UsageError
 from .options import add_out, count, say, wrong_call
 
-_KINDS = ("speech", "noise", "rir", "hrtf")
+_KINDS: Final = ("speech", "noise", "rir", "hrtf")
 _COLUMNS = ["id", "condition", "label", "speech", "noise", "offset_s", "snr_db", "rir"]
 
 
@@ -43,7 +44,7 @@ def _draw(options: argparse.Namespace) -> None:
     speech, noises, rooms, heads = (
         in_split(
             load_corpus(source_in(options.data, getattr(options, kind), kind), kind), options.split
-        )  # type: ignore[arg-type]
+        )
         for kind in _KINDS
     )
     if options.hrtf and options.hrtf.suffix != ".csv":  # Heads that are named are meant to be used.

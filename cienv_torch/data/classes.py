@@ -134,7 +134,7 @@ class Classes(Source):
             "talker": talker,
             "noise": np.stack([excerpt(audio, self.samples, rng) for _ in field]),
             "field": field,
-            "snr_db": rng.uniform(*self.snr_db),
+            "snr_db": rng.uniform(min(self.snr_db), max(self.snr_db)),
             "label": label,
         }
 

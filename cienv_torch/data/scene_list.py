@@ -169,7 +169,7 @@ def draw_rows(
     maskers = [r for r in noises if r.label not in ("alarm", "music")]
 
     def pick(recordings: Sequence[Recording]) -> tuple[Recording, str]:
-        chosen = recordings[rng.integers(len(recordings))]
+        chosen = recordings[int(rng.integers(len(recordings)))]
         return chosen, Path(os.path.relpath(chosen.path, root)).as_posix()
 
     rows = []

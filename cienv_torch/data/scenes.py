@@ -139,7 +139,9 @@ class Scenes(Source):
         scene = SCENES[rng.choice(len(SCENES), p=self.shares)]
         speech = noise = kept = np.zeros(self.samples, np.float32)
         rooms, onset = np.zeros((2, 1, self.sample_rate), np.float32), 0
-        snr_db = rng.uniform(*self.snr_db) + (rng.uniform(0, 10) if rng.random() < 0.15 else 0)
+        snr_db = rng.uniform(min(self.snr_db), max(self.snr_db)) + (
+            rng.uniform(0, 10) if rng.random() < 0.15 else 0
+        )
         kept_db = rng.uniform(-8, 8)
         if "speech" in scene:
             speech, onset = self._speech(rng, material, vary)

@@ -42,6 +42,7 @@ class LeakySum(Scan):
 
     def __init__(self, features: int, keep: float) -> None:
         super().__init__(_Leak(keep), features)
+        self.keep = keep
 
 
 class Branch(nn.Module):

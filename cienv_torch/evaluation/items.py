@@ -27,7 +27,7 @@ class Item:
 
 
 def find_items(folders: dict[str, Path], manifest: Path | None) -> list[Item]:
-    """A manifest has ``noisy`` and ``clean`` paths, or an ``id`` that names files in the folders."""
+    """A manifest has ``noisy`` and ``clean`` paths, or an ``id`` that names the folders' files."""
     listings = {system: by_name(folder) for system, folder in folders.items()}
     needed = [system for system in (NOISY, CLEAN) if system not in folders]
     if manifest is None:

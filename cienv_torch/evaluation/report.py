@@ -110,7 +110,9 @@ def write_results(
         else:  # One from an earlier run here would pass for this run's.
             (folder / f"{name}.csv").unlink(missing_ok=True)
 
-    shown = [m for m in ("stim_snr", "estoi") if m in scores.metrics] or scores.metrics[:1]
+    shown: list[str] = [m for m in ("stim_snr", "estoi") if m in scores.metrics] or scores.metrics[
+        :1
+    ]
     overall = [row for row in summary if row["group"] == "all"]
     about = (
         f"{len(items)} files. Each cell is a mean with its 95% bootstrap interval. stim_snr is the "
@@ -131,7 +133,7 @@ def write_results(
             for r in pairs
             if r["group"] == "all" and r["metric"] in shown
         ]
-        text = "Differences on the files that both systems have. An interval that holds 0 decides nothing."
+        text = "Differences on the files that both have. An interval that holds 0 decides nothing."
         sections.append(Section("Pair by pair", [text], {"": _grid(paired, "pair", "metric")}))
         grids = {
             m: _grid(

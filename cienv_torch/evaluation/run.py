@@ -78,7 +78,7 @@ def score_corpus(
     ]
     (folder / "rows").mkdir(parents=True, exist_ok=True)
     with (folder / "rows" / f"{shard[0]}-of-{shard[1]}.jsonl").open("a") as journal:
-        fresh = {}
+        fresh: dict[str, Row] = {}
         progress = tqdm(
             _scored(scorer, work, jobs),
             total=len(work),

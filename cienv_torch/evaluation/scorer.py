@@ -21,8 +21,11 @@ from .items import CLEAN, NOISY, Item
 MAX_SECONDS = 600
 Row = dict[str, Any]
 _CONDITION_SCENES = {
-    "quiet": "speech", "noise": "speech_noise", "reverb": "speech_reverb", "both": "speech_noise_reverb",
-}  # fmt: skip
+    "quiet": "speech",
+    "noise": "speech_noise",
+    "reverb": "speech_reverb",
+    "both": "speech_noise_reverb",
+}
 
 
 @functools.cache

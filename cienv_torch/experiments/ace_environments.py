@@ -107,7 +107,7 @@ def _measure(
 
 
 def _histograms(utterances: Utterances, scale: float, results: Results) -> str:
-    """Each sentence's features, averaged over the channels; babble at -5 dB, and the middle room."""
+    """Each sentence's features over all channels; babble at -5 dB, and the middle room."""
     stage, rng = StimulationFeatures(memory_s=None, normalise=False), np.random.default_rng(0)
     figure = Figure((10, 3.4), layout="constrained")
     panels = figure.subplots(1, 3)
@@ -182,12 +182,12 @@ def run(data: Path, out: Path, scale: float = 1.0) -> None:
         sections.append(Section(f"{table}: {subject}", texts, results.grids(table, 2)))
         confusions.append(Section(f"{table}: confusion matrices, %", [], matrices))
     picture = _histograms(corpora["paper"], scale, results)
-    text = "One talker, means over the channels, with log-normal fits. Babble at -5 dB; T60 near 0.6 s."
+    text = "One talker, channel means, log-normal fits. Babble at -5 dB; T60 near 0.6 s."
     sections.append(
         Section("Figure 2: the features", [text], results.grids("Figure 2", 2), [picture])
     )
     about = (
-        "After Hazrati, Sadjadi and Hansen (ICASSP 2014), on other recordings. The default model is "
-        "the shipped one, not trained here: it has never heard the one talker or the test rooms."
+        "After Hazrati, Sadjadi and Hansen (ICASSP 2014), on other recordings. The default model "
+        "is the shipped one, not trained here: it never heard the one talker or the test rooms."
     )
     results.write(out, about, sections + confusions)

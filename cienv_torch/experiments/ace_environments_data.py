@@ -56,7 +56,7 @@ class Utterances:
             self.rooms[split] = [Pool([r for r in rooms[split] if r.group == g], 0) for g in groups]
             if not (self.speech[split] and groups and all(self.noises[split].values())):
                 raise InputError(
-                    f"{data}: the {split} split needs speech, rooms, and babble, car and train noise"
+                    f"{data}: the {split} split lacks speech, rooms, babble, car or train"
                 )
 
     def one(

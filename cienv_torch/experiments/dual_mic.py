@@ -37,7 +37,8 @@ FIXED, IDEAL = "fixed log-MMSE", "ideal classifier"
 def _parameters(gmm: Any) -> int:
     """Free values: a triangular factor's zeros are not stored on a device."""
     assert isinstance(gmm, GMM)
-    return gmm.log_weights.numel() + gmm.means.numel() + int(gmm.whitening.count_nonzero())
+    factors = gmm.whitening if gmm.covariance == "diagonal" else gmm.whitening.triu()
+    return gmm.log_weights.numel() + gmm.means.numel() + int(factors.count_nonzero())
 
 
 def _table_one(trial: Trial, record: Callable[..., None], **scorer: Any) -> Fusion:
@@ -58,7 +59,8 @@ def _table_one(trial: Trial, record: Callable[..., None], **scorer: Any) -> Fusi
 def _figure_two(
     trial: Trial, confusions: dict[str, np.ndarray], results: Results, protocol: str
 ) -> None:
-    fixed = paper_spec() | {"classifier": None}
+    fixed = paper_spec()
+    del fixed["classifier"]
     fixed["suppressor"] = fixed["suppressor"] | {"stage": "logmmse"}
     systems: dict[Any, Any] = {"none": lambda noisy: noisy, FIXED: enhancer(build_chain(fixed), 1)}
     systems |= {number: enhancer(trial.chain, 1, number) for number in range(len(CLASSES))}
@@ -93,7 +95,7 @@ def _measure(data: Path, protocol: str, scale: float, results: Results) -> dict[
         ", 2 diagonal Gaussians": _table_one(trial, record, scorer=SMALL_GMM),
     }
     fusions[", small network"] = trial.fit(scorer=NETWORK)[0]
-    matrices, voted = {}, {}
+    matrices, voted = {}, dict[str, np.ndarray]()
     for variant, fusion in fusions.items():
         for name, count in MICROPHONES.items():
             confusions = trial.confusions(fusion, count)
@@ -184,7 +186,7 @@ def _sections(results: Results, matrices: dict[str, Any]) -> list[Section]:
         Section(
             "Table I: the two fusions",
             [
-                "The pipeline here uses 16 Gaussians a class with full covariances; the diagonal rows have 2.",
+                "Our pipeline has 16 full-covariance Gaussians a class; the diagonal rows have 2.",
                 *memory,
             ],
             results.grids("Table I", 2),
@@ -205,8 +207,9 @@ def _sections(results: Results, matrices: dict[str, Any]) -> list[Section]:
         Section(
             "Table III: time for a frame of 11.6 ms",
             [
-                "A: FFT and suppression. B: wavelet packets. C: VAD. D: features and classification. "
-                "E: envelopes. Medians in eager torch; the graph also selects maxima and sets currents."
+                "A: FFT and suppression. B: wavelet packets. C: VAD. D: features and "
+                "classification. E: envelopes. Medians in eager torch; the graph also selects "
+                "maxima and sets currents."
             ],
             results.grids("Table III", 3),
         ),
@@ -218,9 +221,9 @@ def _sections(results: Results, matrices: dict[str, Any]) -> list[Section]:
         Section(
             "Figure 2: Suppression Advantage",
             [
-                "Left ear, 0 to 10 dB SNR. Plain rows follow the formula, with the confusions of the "
-                "vote over 20. Really running the pipeline adds the VAD's errors, blends the tables "
-                "by the vote, and with two microphones sets one gain from both.",
+                "Left ear, 0 to 10 dB SNR. Plain rows follow the formula, with the confusions of "
+                "the vote over 20. Really running the pipeline adds the VAD's errors, blends the "
+                "tables by the vote, and with two microphones sets one gain from both.",
                 finding(
                     "Adaptive suppression beats fixed log-MMSE in PESQ",
                     above("Figure 2", two, FIXED, "pesq overall"),
@@ -241,7 +244,7 @@ def _sections(results: Results, matrices: dict[str, Any]) -> list[Section]:
 
 @torch.no_grad()
 def run(data: Path, out: Path, scale: float = 1.0) -> None:
-    results, matrices = Results("Two microphones, four noises"), {}
+    results, matrices = Results("Two microphones, four noises"), dict[str, Any]()
     for protocol in PROTOCOLS:
         matrices |= _measure(data, protocol, scale, results)
     about = (

@@ -11,8 +11,8 @@ from ..io.page import Section, write_page
 from ..io.tables import write_table
 
 PROTOCOLS = {
-    "paper": "As published: training and test use different halves of the same recordings and rooms.",
-    "disjoint": "No talker, noise recording or room is shared, which is what a user's recordings will see.",
+    "paper": "As published: training and test use the two halves of the same recordings.",
+    "disjoint": "No talker, noise recording or room is shared, as with a user's own recordings.",
 }
 COLUMNS = ["table", "protocol", "system", "measure", "ours", "paper"]
 
@@ -58,7 +58,7 @@ class Results:
             lines: dict[str, dict[str, Any]] = {}
             for row in own:
                 blank = {"": row["system"]} | dict.fromkeys((r["measure"] for r in own), "")
-                text = f"{row['ours']:.{0 if row['ours'] >= 1000 else digits}f}"
+                text = f"{row['ours']:.{0 if row['ours'] > 100 else digits}f}"
                 lines.setdefault(row["system"], blank)[row["measure"]] = (
                     text + f" ({row['paper']})" * (row["paper"] is not None)
                 )

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ..dsp.control import LeakySum
 from ..dsp.framing import Windows
 from ..dsp.order import RunningMax, Weakest
 from ..dsp.stage import sizes
@@ -101,6 +102,51 @@ class _Smallest(torch.autograd.Function):
         return g.op("TopK", x, k, axis_i=-1, largest_i=0, sorted_i=0, outputs=2)
 
 
+class _LinearRNN(torch.autograd.Function):
+    @staticmethod
+    def forward(_: Any, x: Tensor, state: Tensor, leaky: LeakySum) -> tuple[Tensor, Tensor]:
+        y, carry = leaky(x.permute(1, 2, 0), state[0])
+        return y.permute(2, 0, 1)[:, None], carry[None]
+
+    @staticmethod
+    def symbolic(g: Any, x: Any, state: Any, leaky: LeakySum) -> Any:
+        same = torch.eye(leaky.carry_size)[None]
+        weights = (g.op("Constant", value_t=same * factor) for factor in (1, leaky.keep))
+        unused = g.op("prim::Constant").setType(torch.OptionalType.ofTensor())
+        identity = {
+            "activations_s": ["Affine"],
+            "activation_alpha_f": [1.0],
+            "activation_beta_f": [0.0],
+        }
+        return g.op(
+            "RNN",
+            x,
+            *weights,
+            unused,
+            unused,
+            state,
+            hidden_size_i=leaky.carry_size,
+            outputs=2,
+            **identity,
+        )
+
+
+class _RecurrentSum(nn.Module):
+    """A `LeakySum` as a linear RNN, which is cheaper to start than a Scan."""
+
+    def __init__(self, leaky: LeakySum) -> None:
+        super().__init__()
+        self.leaky = leaky
+
+    def forward(self, x: Tensor, state: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        batch, features = sizes(x, 2)
+        start = (
+            torch.zeros(1, batch, features) if state is None else state.reshape(1, batch, features)
+        )
+        y, carry = _LinearRNN.apply(x.permute(2, 0, 1), start, self.leaky)
+        return y.reshape(-1, batch, features).permute(1, 2, 0), carry
+
+
 class _Applied(nn.Module):
     def __init__(self, function: Any, setting: int) -> None:
         super().__init__()
@@ -118,6 +164,8 @@ def lower(module: nn.Module) -> nn.Module:
             return _SplitDFT(module)
         case RealDFT():
             return _Matrix(module, len(module.window))
+        case LeakySum() if module.carry_size <= 128:
+            return _RecurrentSum(module)
         case RunningMax():
             return _Applied(_PooledMax, module.size)
         case Weakest():

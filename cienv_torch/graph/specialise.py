@@ -7,33 +7,16 @@ takes from outside.
 """
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
 from . import session  # noqa: F401  (onnxslim loads ONNX Runtime, so telemetry must be off first.)
+from .nesting import rename
 
 import onnxslim  # isort: skip
-
-
-def _graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
-    yield graph
-    for node in graph.node:
-        for attribute in node.attribute:
-            if attribute.HasField("g"):
-                yield from _graphs(attribute.g)
-
-
-def as_arm(graph: onnx.GraphProto, outer_names: dict[str, str]) -> onnx.GraphProto:
-    """An arm of ``If`` has no inputs of its own: it reads values of the graph around it."""
-    renamed = {entry.name: outer_names[entry.name] for entry in graph.input}
-    for inner in _graphs(graph):
-        for node in inner.node:
-            node.input[:] = [renamed.get(name, name) for name in node.input]
-    del graph.input[:]
-    return graph
 
 
 def _slim(model: onnx.ModelProto) -> onnx.ModelProto:
@@ -44,9 +27,8 @@ def _drop_single_windows(graph: onnx.GraphProto) -> None:
     """Where a call has one window, gathering it copies the whole input in order."""
     one_row = {tensor.name for tensor in graph.initializer if tensor.dims[:-1] == [1]}
     for node in graph.node:
-        if node.name.endswith("windows/Gather") or "windows/Gather_" in node.name:
-            if node.input[1] in one_row:
-                node.CopyFrom(helper.make_node("Identity", node.input[:1], node.output))
+        if "windows/Gather" in node.name and node.input[1] in one_row:
+            node.CopyFrom(helper.make_node("Identity", node.input[:1], node.output))
     del graph.value_info[:]
 
 
@@ -58,9 +40,8 @@ def _arm(model: onnx.ModelProto, samples: int | None) -> onnx.GraphProto:
     if samples:
         _drop_single_windows(model.graph)
         model = _slim(model)
-    prefix = f"{samples or 'any'}/"
-    graph = onnx.compose.add_prefix_graph(model.graph, prefix)
-    return as_arm(graph, {entry.name: entry.name.removeprefix(prefix) for entry in graph.input})
+    inputs = {entry.name: entry.name for entry in model.graph.input}
+    return rename(model.graph, f"{samples or 'any'}/", inputs)
 
 
 def specialise(model: onnx.ModelProto, lengths: Sequence[int]) -> None:

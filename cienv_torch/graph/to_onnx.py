@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from ..chain import Chain, Controls
 from . import onnx_ops
+from .nesting import rename
 from .trace import Example, Flat, traceable
 
 OPSET = 20
@@ -51,7 +52,7 @@ class _Backend:
 
     def loop(self, step: nn.Module, example: Example) -> nn.Module:
         y, carry = step(*example)
-        body = self._subgraph(step, example, ["x", "carry"], ["y", "next"], {})
+        body = self.export(step, example, ["x", "carry"], ["y", "next"], {}).graph
         body.input.reverse()  # ONNX wants the carry first.
         body.output.reverse()
         self.parts.append(("Scan", [body]))
@@ -65,17 +66,12 @@ class _Backend:
         names = [f"in{n}" for n in range(len(example))], ["y", "shared", "private"]
         axes = {"in0": {example[0].dim() - 1: "steps"}, "y": {1: "hops"}}
         self.parts.append(
-            ("If", [self._subgraph(arm, example, *names, axes) for arm in (then, otherwise)])
+            ("If", [self.export(arm, example, *names, axes).graph for arm in (then, otherwise)])
         )
         outputs = then(*example)
         shapes: list[list[int | None]] = [list(output.shape) for output in outputs]
         shapes[0][1] = None
         return _Part(len(self.parts) - 1, lambda *_: outputs, shapes)
-
-    def _subgraph(self, *arguments: Any) -> onnx.GraphProto:
-        graph = self.export(*arguments).graph
-        self._serial = getattr(self, "_serial", 0) + 1
-        return onnx.compose.add_prefix_graph(graph, f"part{self._serial}/")
 
     def export(
         self,
@@ -110,13 +106,19 @@ class _Backend:
         kind, graphs = self.parts[number]
         if kind == "Scan":
             inputs, outputs = mark.input[::-1], mark.output[::-1]
-            return helper.make_node(kind, inputs, outputs, body=graphs[0], num_scan_inputs=1)
-        for arm in graphs:  # An arm has no inputs of its own: it reads the enclosing graph.
-            for entry in arm.input:
-                outer = mark.input[1 + int(entry.name.rpartition("/in")[2])]
-                arm.node.insert(0, helper.make_node("Identity", [outer], [entry.name]))
-            del arm.input[:]
-        arms = dict(zip(("then_branch", "else_branch"), graphs, strict=True))
+            return helper.make_node(
+                kind,
+                inputs,
+                outputs,
+                body=rename(graphs[0], f"loop{number}/", {}),
+                num_scan_inputs=1,
+            )
+        # An arm has no inputs of its own: it reads values of the graph around it.
+        outer = {f"in{n}": name for n, name in enumerate(mark.input[1:])}
+        arms = {
+            side: rename(arm, f"{side}{number}/", outer)
+            for side, arm in zip(("then_branch", "else_branch"), graphs, strict=True)
+        }
         return helper.make_node(kind, mark.input[:1], mark.output, **arms)
 
 

@@ -113,8 +113,8 @@ def traceable(chain: Chain, channels: int, backend: Backend) -> Chain:
     def swap(module: nn.Module) -> nn.Module:
         for name, child in list(module.named_children()):
             setattr(module, name, swap(child))
-        if module not in seen:
-            return backend.lower(module)
+        if (lowered := backend.lower(module)) is not module or module not in seen:
+            return lowered
         if isinstance(module, Scan):
             return _ScanStandIn(module, seen[module][0], backend)
         assert isinstance(module, Branch)

@@ -36,7 +36,7 @@ def loudness_steepness(q: float, base_level: float, sat_level: float) -> float:
 
 
 class RateConverter(nn.Module):
-    """Stimulation frame s repeats analysis frame floor(s * ratio), counted after ``lead`` frames."""
+    """Output frame s repeats input frame floor(s * ratio), counted after ``lead`` frames."""
 
     def __init__(self, ratio: Fraction, lead: int = 0) -> None:
         super().__init__()

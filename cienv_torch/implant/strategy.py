@@ -8,9 +8,12 @@ from torch import Tensor, nn
 
 from ..dsp.framing import whole_blocks
 from ..dsp.stage import State
+from ..errors import InputError
 from .front_end import FrontEnd
 from .map import Map
 from .stimulation import RateConverter, Stimulation, Stimulator
+
+_BLOCK_SAMPLES = 2**15
 
 
 class Strategy(nn.Module):
@@ -64,8 +67,18 @@ class Strategy(nn.Module):
     def encode(self, audio: Tensor) -> Stimulation:
         """Whole recordings of shape (..., samples) to results of shape (..., bands, frames)."""
         samples = audio.shape[-1]
+        if not audio.numel():
+            raise InputError("the audio holds no samples")
         padded = whole_blocks(audio.reshape(-1, 1, samples), self.frame_samples)
-        parts, _ = self(padded, None, samples if samples % self.frame_samples else None)
+        state, results, size = None, [], _BLOCK_SAMPLES
+        # Blocks that fit the processor's cache are faster than one long call, and need less memory.
+        for start in range(0, padded.shape[-1], size):
+            end_sample = samples - start if start + size > samples else None
+            result, state = self(padded[..., start : start + size], state, end_sample)
+            results.append(result)
+        parts = (
+            torch.cat([part.mT for part in each], -2).mT for each in zip(*results, strict=True)
+        )
         frames = self.frame_count(samples)
         shape = (*audio.shape[:-1], self.map.bands, frames)
         return Stimulation(*(part[..., :frames].reshape(shape) for part in parts))

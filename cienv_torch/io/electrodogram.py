@@ -1,4 +1,4 @@
-"""Electrodograms, and reading them from NumPy ``.npz``, MATLAB ``.mat`` and a CSV table of pulses."""
+"""Electrodograms, and reading them from ``.npz``, MATLAB ``.mat`` and a CSV table of pulses."""
 
 import json
 import zipfile

@@ -36,7 +36,7 @@ class Spool:
         for name, file in self.files.items():
             frame_bytes = size * np.dtype(ARRAYS[name]).itemsize
             file.seek(start * frame_bytes)
-            flat = np.frombuffer(file.read(frames * frame_bytes), ARRAYS[name])
+            flat: np.ndarray = np.frombuffer(file.read(frames * frame_bytes), ARRAYS[name])
             arrays.append(flat.reshape((*self.frame_shape, -1), order="F"))
         return Electrodogram(arrays[0], arrays[1], arrays[2], self.settings)
 

@@ -22,7 +22,7 @@ def confusion(decided: ArrayLike, truth: ArrayLike, classes: int) -> np.ndarray:
 
 
 def expected_quality(confusions: np.ndarray, quality: np.ndarray) -> np.ndarray:
-    """For each true class j: the sum over i of P[i, j] times Q[i, j], the score with i's settings."""
+    """For each true class j, the sum of P[i, j] times Q[i, j]: its score with i's settings."""
     return (confusions * quality).sum(0)
 
 

@@ -19,6 +19,7 @@ def as_channels(audio: Any) -> np.ndarray:
             f"audio has shape {array.shape}; expected (samples,) or (channels, samples) with 1 or "
             "2 channels, so transpose it or choose channels"
         )
+    samples: np.ndarray
     if array.dtype.kind == "f":
         samples = array.astype(np.float32, copy=False)
     elif array.dtype.name in ("int8", "int16", "int32"):

@@ -78,10 +78,11 @@ def export(
         "ONNX": lambda audio, state: session.run(None, {"audio": audio, "state": state}),
         "TorchScript": lambda *inputs: [y.numpy() for y in script(*map(torch.from_numpy, inputs))],
     }
+    ms_a_sample = 1e3 / chain.sample_rate
     figures = {
-        "latency": f"{chain.latency_samples} samples, {1e3 * chain.latency_samples / chain.sample_rate:.1f} ms",
+        "latency": f"{chain.latency_samples} samples, {chain.latency_samples * ms_a_sample:.1f} ms",
         "parameters": str(sum(parameter.numel() for parameter in chain.parameters())),
-        "operations": f"{_operations_per_s(processor, channels) / 1e6:.0f} million a second, without FFTs",
+        "operations": f"{_operations_per_s(processor, channels) / 1e6:.0f} million a second",
         "state size": f"{state_size} floats",
     }
     for name, step in steps.items():
@@ -90,7 +91,7 @@ def export(
                 check(name, step, state_size, chain, channels, controls), [50, 99]
             )
         figures[name] = (
-            f"agrees over {HOPS} hops; a hop of {1e6 * chain.hop_samples / chain.sample_rate:.0f} us "
+            f"agrees over {HOPS} hops; a hop of {chain.hop_samples * ms_a_sample:.1f} ms "
             f"takes {median_us:.0f} us (median), {slow_us:.0f} us (99th percentile)"
         )
     for name, content in files.items():

@@ -86,7 +86,7 @@ class FileJob:
         file = AudioFile(source, self.channels)
         if file.channels > 2:
             raise InputError(
-                f"{source}: it has {file.channels} channels; choose one or two, such as --channels 1,2"
+                f"{source}: has {file.channels} channels; choose one or two, as in --channels 1,2"
             )
         processor, chain, rate = self.processor, self.processor.chain, file.sample_rate
         # A first pass finds the level, and any bad sample before something is written.

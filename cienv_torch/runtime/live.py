@@ -12,7 +12,7 @@ from .processor import Processor
 from .stream import Queue, Stream
 from .vocode import Voices, settings_of
 
-PCM_FORMATS = {"s16le": np.dtype("<i2"), "f32le": np.dtype("<f4")}
+PCM_FORMATS: dict[str, np.dtype] = {"s16le": np.dtype("<i2"), "f32le": np.dtype("<f4")}
 SAFE_VOLUME_DB = -20.0
 FADE_IN_S = 1.0
 _BARS = " ▁▂▃▄▅▆▇█"

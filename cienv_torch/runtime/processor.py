@@ -176,6 +176,6 @@ def presentation_gain_db(
 def load(
     model: str | Path = "default", map: MapChoice = None, engine: EngineChoice = "auto"
 ) -> Processor:
-    """A shipped model or a checkpoint, with a preset, a map file, a `Map`, or a pair for two ears."""
+    """A shipped model or a checkpoint, with a preset, a map file, a `Map`, or one an ear."""
     chain, spec = load_chain(model, load_maps(map))
     return Processor(spec, chain, Path(model).name, engine).eval()

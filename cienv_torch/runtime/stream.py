@@ -79,9 +79,16 @@ class Stream:
         totals = (self._samples, frames, frames, hops, frames)
         out = [queue.release(total) for queue, total in zip(self._outputs, totals, strict=True)]
         return Result(
-            out[0], out[1], out[2], out[3], out[4],
-            chain.scenes, chain.ears.electrodes, strategy.rate_hz, float(self.controls.input_gain_db),
-        ).shaped_like(self._like)  # fmt: skip
+            out[0],
+            out[1],
+            out[2],
+            out[3],
+            out[4],
+            chain.scenes,
+            chain.ears.electrodes,
+            strategy.rate_hz,
+            float(self.controls.input_gain_db),
+        ).shaped_like(self._like)
 
     def push(self, chunk: Any) -> Result:
         """``chunk`` is (samples,) or (channels, samples), at `sample_rate`."""

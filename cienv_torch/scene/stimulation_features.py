@@ -41,8 +41,8 @@ class StimulationFeatures(nn.Module):
     """Audio to (batch, channels, 66, blocks): log SE, ISI and SL of 22 channels.
 
     They cover a window that decays over ``memory_s``; with None, everything so far, so that the
-    last block describes the utterance. ``normalise`` takes the level out: the limiter is left
-    out of this ACE, and SE is relative to its mean over the channels.
+    last block describes the utterance. Only SE depends on level, and ``normalise`` makes it
+    relative to its mean over the channels.
     """
 
     def __init__(
@@ -53,8 +53,7 @@ class StimulationFeatures(nn.Module):
         self.step_samples, self.size = BLOCK_FRAMES * frame_samples, 3 * PAPER_MAP.bands
         self.ace = ACE(PAPER_MAP, sample_rate, hop_samples=self.step_samples)
         self.normalise = normalise
-        if normalise:
-            self.ace.front_end.agc = None
+        self.ace.front_end.agc = None  # The paper's ACE has pre-emphasis and no limiter.
         keep = math.exp(-self.step_samples / sample_rate / memory_s) if memory_s else 1.0
         self.sums = LeakySum(_TALLIES * PAPER_MAP.bands, keep)
 

@@ -77,6 +77,9 @@ class _Planner(nn.Module):
         whole = _WholeBlock(groups, width, whole_units)
         self.blocks = nn.ModuleList([_BandBlock(groups, width), whole, _BandBlock(groups, width)])
         self.norm, self.head = nn.LayerNorm(width), nn.Linear(width, (1 + SLOPES) * GROUP_BANDS)
+        self.scale = constant(
+            [[2.0], *[[0.5]] * SLOPES]
+        )  # So that all start about equally sensitive.
         nn.init.normal_(self.head.weight, std=0.02)
 
     def forward(self, x: Tensor, state: State = None) -> tuple[Tensor, State]:
@@ -95,7 +98,10 @@ class _Planner(nn.Module):
         h = h + (self.place + self.steer(scene[:, :, -1:])).to(h.dtype)
         for index, block in enumerate(self.blocks):
             h, block_states[index] = block(h, block_states[index])
-        plan = self.head(self.norm(h)).to(x.dtype).reshape(-1, batch, bands, 1 + SLOPES).mT
+        plan = (
+            self.head(self.norm(h)).to(x.dtype).reshape(-1, batch, bands, 1 + SLOPES).mT
+            * self.scale
+        )
         plan = torch.cat([long, short, plan], 2).reshape(-1, batch, (3 + SLOPES) * bands)
         return plan.permute(1, 2, 0), (level_state, *block_states)
 
@@ -139,7 +145,8 @@ class NeuralSuppressor(nn.Module):
         bands = self.bands
         reference, bias, slopes = plan.mT.split([2 * bands, bands, SLOPES * bands], -1)
         change = (logs - reference).clamp(-LEVEL_RANGE, LEVEL_RANGE)
-        terms = torch.cat([change, project(change, self.mix)], -1) * slopes
-        long, short, mixed = terms.split(bands, -1)
-        gain = torch.sigmoid(2 * bias + 0.5 * (long + short + mixed))
+        long, short, mixed = (torch.cat([change, project(change, self.mix)], -1) * slopes).split(
+            bands, -1
+        )
+        gain = torch.sigmoid(bias + long + short + mixed)
         return project(gain, self.spread).mT, (short_state, planner_state)

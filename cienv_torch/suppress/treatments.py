@@ -50,7 +50,7 @@ class _Maskers(nn.Module):
 
 
 class Treatments(nn.Module):
-    """Log-MMSE against the maskers that the scene's name holds: ``noise``, ``reverb`` or neither."""
+    """Log-MMSE against the maskers in the scene's name: ``noise``, ``reverb`` or neither."""
 
     def __init__(
         self,

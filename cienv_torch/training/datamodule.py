@@ -44,6 +44,10 @@ class SceneData(lightning.LightningDataModule):
         self.source, self.seed, self.batch_size, self.workers = source, seed, batch_size, workers
         self.epoch_scenes, self.valid_scenes = epoch_scenes, valid_scenes
 
+    def epoch_steps(self) -> int:
+        assert self.trainer is not None
+        return -(-self.epoch_scenes // (self.batch_size * self.trainer.world_size))
+
     def _loader(self, split: str, seed: int, scenes: int, advance: bool) -> DataLoader[Draw]:
         assert self.trainer is not None
         step = self.batch_size * self.trainer.world_size

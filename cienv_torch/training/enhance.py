@@ -45,7 +45,7 @@ class Enhance(Task):
         super().__init__(chain, spec, labels)
         if chain.suppressor is None or not list(chain.suppressor.parameters()):
             raise InputError("this model has no suppressor with weights to train")
-        self.loss = EnhancementLoss(chain.sample_rate, **loss)
+        self.loss = EnhancementLoss(chain.sample_rate, loss)
         self.lr, self.weight_decay, self.decay_share = lr, weight_decay, decay_share
         self.told_share, self.carried_share = told_share, carried_share
         self.level_spread_db = level_spread_db
@@ -54,7 +54,10 @@ class Enhance(Task):
 
     def configure_optimizers(self) -> Any:
         optimiser = MuonAdamW(self.chain.named_parameters(), self.lr, self.weight_decay)
-        steps = int(self.trainer.estimated_stepping_batches)
+        # Lightning's own estimate would start the loader before a resumed run knows its step.
+        trainer: Any = self.trainer
+        limits = trainer.max_steps, (trainer.max_epochs or -1) * trainer.datamodule.epoch_steps()
+        steps = min((limit for limit in limits if limit > 0), default=10**9)
         schedule = torch.optim.lr_scheduler.LambdaLR(
             optimiser, lambda step: rate_factor(step, steps, self.decay_share)
         )

@@ -1,8 +1,10 @@
 """Making a trainer's settings work on the machine and launcher at hand."""
 
 import ctypes
+import logging
 import os
 import platform
+import warnings
 from typing import Any
 
 import torch
@@ -35,6 +37,14 @@ def trainer_settings(settings: dict[str, Any]) -> dict[str, Any]:
             broadcast_buffers=False,
         )
     return settings
+
+
+def quieten_lightning() -> None:
+    """Drops advice that does not apply here, so that real warnings stand out."""
+    for advice in ("many workers", "is not empty", "LeafSpec", "no optimizer", "broadcast_buffers"):
+        warnings.filterwarnings("ignore", f".*{advice}")
+    for name in ("lightning.pytorch", "lightning.fabric"):
+        logging.getLogger(name).setLevel(logging.WARNING)
 
 
 def keep_freed_memory() -> None:

@@ -12,10 +12,12 @@ from torch import Tensor, nn
 from ..data.mix import SPEECH_RMS
 from ..dsp.stage import constant, project
 from ..dsp.stft import Analysis, hann, mean_power
+from ..errors import UsageError
 from ..implant.ace import ACE
 from ..implant.level import STREAM_GAIN_DB
 from ..implant.map import Map
 
+TERMS = ("ace", "waveform", "spectrum", "envelope", "kept")
 KEPT_SHARE = 0.9  # Of its amplitude: a kept sound may lose about 1 dB for free.
 
 
@@ -28,23 +30,13 @@ class EnhancementLoss(nn.Module):
 
     SEGMENT_FRAMES = 30
 
-    def __init__(
-        self,
-        sample_rate: int,
-        ace: float,
-        waveform: float,
-        spectrum: float,
-        envelope: float,
-        kept: float,
-    ) -> None:
+    def __init__(self, sample_rate: int, weights: dict[str, float]) -> None:
         super().__init__()
-        self.weights = {
-            "ace": ace,
-            "waveform": waveform,
-            "spectrum": spectrum,
-            "envelope": envelope,
-            "kept": kept,
-        }
+        if wrong := set(weights) ^ set(TERMS):
+            raise UsageError(
+                f"loss.{min(wrong)}: the loss has exactly the terms {', '.join(TERMS)}"
+            )
+        self.weights = weights
         # Every other frame of the default map: the same error on average, for half the work.
         self.ace = ACE(Map(rate=500), sample_rate, hop_samples=64)
         self.analysis = Analysis(hann(384), 192)

@@ -13,7 +13,7 @@ class MuonAdamW(torch.optim.Optimizer):
     def __init__(
         self, parameters: Iterable[tuple[str, nn.Parameter]], lr: float, weight_decay: float
     ) -> None:
-        matrices, others = [], []
+        matrices, others = list[nn.Parameter](), list[nn.Parameter]()
         for name, parameter in parameters:
             hidden = parameter.dim() == 2 and ".weight" in name and ".head." not in name
             (matrices if hidden and min(parameter.shape) > 8 else others).append(parameter)

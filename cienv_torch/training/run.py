@@ -3,7 +3,6 @@
 import inspect
 import json
 import logging
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +19,7 @@ from ..io.files import atomic
 from ..models.checkpoint import load_chain, save_chain
 from ..models.registry import Spec, build_chain
 from .datamodule import SceneData
-from .hardware import keep_freed_memory, trainer_settings
+from .hardware import quieten_lightning, trainer_settings
 from .task import Statistics, Task
 from .throughput import Throughput
 
@@ -61,6 +60,9 @@ def _check_resumable(config: Config, folder: Path) -> None:
 def _model_and_source(config: Config) -> tuple[Chain, Spec, Source]:
     chain, spec = load_chain(config["init"]) if config["init"] else (None, config["model"])
     settings = {k: v for k, v in config["data"].items() if k not in _LOADER_KEYS}
+    for key in _LOADER_KEYS:
+        if not isinstance(count := config["data"][key], int) or count < (key != "workers"):
+            raise UsageError(f"data.{key} must be a positive whole number, not {count!r}")
     source = instantiate(settings, "data", sample_rate=spec.get("sample_rate", 16000))
     if spec.get("scenes") == "from_data":
         spec = spec | {"scenes": source.labels}
@@ -116,15 +118,7 @@ def train(config: Config, folder: Path) -> float:
         raise UsageError(
             f"unknown config key {unknown[0]!r}; choose from {', '.join(sorted(_KEYS))}"
         )
-    for advice in (
-        "does not have many workers",
-        "exists and is not empty",
-        "LeafSpec",
-        "no optimizer",
-    ):
-        warnings.filterwarnings("ignore", f".*{advice}")
-    logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
-    keep_freed_memory()
+    quieten_lightning()
     if config["threads"]:
         torch.set_num_threads(config["threads"])
     lightning.seed_everything(config["seed"], verbose=False)

@@ -14,7 +14,7 @@ ERROR_FILE = "error.txt"
 
 def rank(folder: Path) -> list[dict[str, Any]]:
     """Writes ``ranking.csv``, best first. Runs that failed come last, with the reason."""
-    rows = []
+    rows: list[dict[str, Any]] = []
     for record in folder.glob("*/.hydra/overrides.yaml"):
         run = record.parents[1]
         row = {"run": run.name, "overrides": " ".join(yaml.safe_load(record.read_text()))}

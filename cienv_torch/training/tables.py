@@ -36,9 +36,9 @@ class TableSums:
             for snr in (prior, posterior)
         )
         cells = ((label[:, None, None] * CELLS + row) * CELLS + column).flatten()
-        # Digital silence would otherwise outweigh everything under a negative power.
+        # Under a negative power, amplitudes far below any usable gain would outweigh the rest.
         r = noisy.clamp_min(1e-9)
-        a, p = torch.maximum(clean, 1e-3 * r), self.power
+        a, p = torch.maximum(clean, 0.01 * r), self.power
         if self.measure == "weighted_euclidean":
             terms = a ** (p + 1) * r, a**p * r * r
         elif self.measure == "weighted_cosh":
@@ -83,6 +83,10 @@ class FitTables(Statistics):
         if not isinstance(chain.suppressor, GainTables):
             raise InputError("this task needs a model whose suppressor is `stage: gain_tables`")
         self.table_sums = TableSums(len(chain.scenes), measure, power)
+
+    def on_fit_start(self) -> None:
+        # Spawned ranks would otherwise all add to one tensor in shared memory.
+        self.table_sums.sums = self.table_sums.sums.clone()
 
     def gather(self, batch: Batch) -> None:
         label = self.scene_of(batch)

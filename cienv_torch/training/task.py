@@ -16,6 +16,7 @@ from ..metrics import audio
 from ..metrics.stimulation import stim_snr
 from ..models.checkpoint import description
 from ..models.registry import Spec
+from .hardware import keep_freed_memory, quieten_lightning
 
 GAIN = 10 ** (STREAM_GAIN_DB / 20)
 
@@ -30,6 +31,11 @@ class Task(lightning.LightningModule):
         self.chain, self.spec, self.labels = chain, spec, labels
         self.latest: dict[str, float] = {}
         self._scores: dict[str, list[float]] = defaultdict(list)
+
+    def setup(self, stage: str) -> None:
+        # Here, so that it also holds in the processes that DDP starts.
+        quieten_lightning()
+        keep_freed_memory()
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint.update(description(self.spec), scores=self.latest)
@@ -78,8 +84,10 @@ class Task(lightning.LightningModule):
                 continue
             self._scores["stim_snr"].append(snr)
             with contextlib.suppress(audio.Unscorable):
-                heard = (audio.for_stoi(x[item], self.chain.sample_rate) for x in (enhanced, clean))
-                self._scores["estoi"].append(audio.stoi(*heard, extended=True))
+                heard, said = (
+                    audio.for_stoi(x[item], self.chain.sample_rate) for x in (enhanced, clean)
+                )
+                self._scores["estoi"].append(audio.stoi(heard, said, extended=True))
 
     def on_validation_epoch_end(self) -> None:
         names = ["accuracy", "stim_snr", "estoi", *(f"stim_snr_{label}" for label in self.labels)]

@@ -29,5 +29,8 @@ class Throughput(lightning.Callback):
 
     def on_train_epoch_end(self, _: Any, task: lightning.LightningModule) -> None:
         if self.audio_s:
-            task.log("speed/audio_s_per_cpu_s", self.audio_s / (self.cpu_end_s - self.cpu_start_s))
-            task.log("speed/waiting_share", self.waiting_s / (self.step_end_s - self.start_s))
+            figures = {
+                "speed/audio_s_per_cpu_s": self.audio_s / (self.cpu_end_s - self.cpu_start_s),
+                "speed/waiting_share": self.waiting_s / (self.step_end_s - self.start_s),
+            }
+            task.log_dict(figures, sync_dist=True)

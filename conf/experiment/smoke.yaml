@@ -6,7 +6,9 @@ model:
   suppressor: {bands: 32, width: 16, whole_units: 16}
 data:
   generated_speech: true
-  simulated_rooms: 4
+  shares: {speech: 0, speech_noise: 1, speech_reverb: 0, speech_noise_reverb: 0, noise: 0, music: 0}
+  warning_share: 0.0
+  simulated_rooms: 0
   seconds: 1.0
   epoch_scenes: 160
   valid_scenes: 16

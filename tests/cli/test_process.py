@@ -27,7 +27,10 @@ def names(folder):
 
 
 def test_help_does_not_import_torch_and_inference_imports_no_trainer(tmp_path):
-    check = "import sys; from cienv_torch.cli import main\ntry: main({})\nfinally: print({} & set(sys.modules))"
+    check = (
+        "import sys; from cienv_torch.cli import main\n"
+        "try: main({})\nfinally: print({} & set(sys.modules))"
+    )
     assert python("-c", check.format(["--help"], {"torch", "numpy"})).stdout.endswith("set()\n")
     assert (
         python("-c", check.format(["demo", "-o", str(tmp_path)], {"lightning", "hydra"})).stdout

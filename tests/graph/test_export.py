@@ -113,7 +113,7 @@ def test_an_impulse_shows_the_documented_delays(default):
     impulse[640] = 0.05
     enhanced, magnitude, *_ = default.run(impulse, strength=0)
     assert np.abs(enhanced).argmax() - 640 == 64
-    # A frame is stamped with its last sample: the suppressor's hop, then 64 each for ACE's two filters.
+    # To a frame's last sample: the suppressor's hop, then 64 each for ACE's two filters.
     assert (magnitude.sum(2).argmax() + 1) * 16 - 640 == 192
 
 

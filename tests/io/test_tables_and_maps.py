@@ -59,7 +59,8 @@ def map_from(tmp_path, text):
 
 
 def test_a_map_as_people_type_it(tmp_path):
-    text = "\ufeffPreset: CCi-Mobile\r\nRate: 9e2\r\nT levels: 070\r\nleft: {maxima: 6}\r\nright:\r\n  c-levels: 150\r\n"
+    text = "\ufeffPreset: CCi-Mobile\r\nRate: 9e2\r\nT levels: 070\r\n"
+    text += "left: {maxima: 6}\r\nright:\r\n  c-levels: 150\r\n"
     shared = {"preset": "cci-mobile", "rate": 900, "t_levels": 70}
     assert map_from(tmp_path, text) == [
         ci.make_map(**shared, maxima=6),

@@ -1,0 +1,232 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from hydra import compose, initialize_config_dir
+from omegaconf import OmegaConf
+
+import cienv_torch as ci
+from cienv_torch.configs import CONF
+from cienv_torch.models.registry import build_chain
+from cienv_torch.runtime.export import export
+from cienv_torch.suppress.tables import logmmse_table
+from cienv_torch.training.enhance import Enhance
+from cienv_torch.training.run import train
+from cienv_torch.training.tables import TableSums
+from tests.support import RATE, hiss, noisy_speech, save, table, voiced
+
+SMALL = [
+    "data.seconds=1",
+    "data.workers=0",
+    "data.epoch_scenes=16",
+    "data.valid_scenes=16",
+    "trainer.max_epochs=1",
+    "trainer.enable_progress_bar=false",
+]
+
+
+def config(experiment, *overrides):
+    with initialize_config_dir(str(CONF), version_base="1.3"):
+        return OmegaConf.to_container(
+            compose("train", [f"experiment={experiment}", *SMALL, "run_dir=unused", *overrides])
+        )
+
+
+def weights(folder, name="best.ckpt"):
+    return ci.load(folder / name).state_dict()
+
+
+def same(first, second):
+    return all(torch.equal(first[key], second[key]) for key in first)
+
+
+@pytest.mark.parametrize("path", sorted(CONF.glob("experiment/*.yaml")), ids=lambda path: path.stem)
+def test_every_experiment_composes_and_builds(path):
+    composed = config(path.stem)
+    spec = composed["model"] | (
+        {"scenes": ["a", "b"]} if composed["model"]["scenes"] == "from_data" else {}
+    )
+    assert (
+        composed["name"] == path.stem
+        and build_chain(spec)(torch.zeros(1, 1, 256))[0].magnitude.shape[2] == 22
+    )
+
+
+def test_a_run_repeats_by_seed_and_its_checkpoint_works_alone(tmp_path):
+    for name, seed in (("a", 0), ("b", 0), ("c", 1)):
+        train(config("smoke", f"seed={seed}"), tmp_path / name)
+    assert same(weights(tmp_path / "a"), weights(tmp_path / "b")) and not same(
+        weights(tmp_path / "a"), weights(tmp_path / "c")
+    )
+    assert {"valid/stim_snr", "valid/estoi", "speed/waiting_share"} <= set(
+        table(tmp_path / "a/enhance/version_0/metrics.csv")[0]
+    )
+    assert list(tmp_path.glob("a/enhance/tensorboard/events.*"))
+    expected = ci.load(tmp_path / "a/enhance/last.ckpt").process(noisy_speech(1), RATE).enhanced
+    shutil.move(tmp_path / "a/best.ckpt", tmp_path)
+    shutil.rmtree(tmp_path / "a")
+    np.testing.assert_array_equal(
+        ci.load(tmp_path / "best.ckpt").process(noisy_speech(1), RATE).enhanced, expected
+    )
+    assert "agrees" in export(ci.load(tmp_path / "best.ckpt"), tmp_path)["ONNX"]
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_killed_run_resumes_to_the_same_weights(tmp_path, monkeypatch, workers):
+    settings, step = (
+        config("smoke", "trainer.max_epochs=3", f"data.workers={workers}"),
+        Enhance.training_step,
+    )
+    train(settings, tmp_path / "whole")
+
+    def dying(self, batch, batch_idx):
+        if self.global_step == 3:
+            raise MemoryError
+        return step(self, batch, batch_idx)
+
+    with monkeypatch.context() as patch, pytest.raises(MemoryError):
+        patch.setattr(Enhance, "training_step", dying)
+        train(settings, tmp_path / "killed")
+    with pytest.raises(ci.InputError, match="other task settings"):
+        train(config("smoke", "task.enhance.lr=1"), tmp_path / "killed")
+    train(settings, tmp_path / "killed")
+    for name in ("best.ckpt", "enhance/last.ckpt"):
+        assert same(weights(tmp_path / "whole", name), weights(tmp_path / "killed", name))
+
+
+def test_training_improves_on_its_start(tmp_path):
+    start, trained = (
+        train(config("smoke", "data.epoch_scenes=320", f"task.enhance.lr={lr}"), tmp_path / str(lr))
+        for lr in (0, 0.01)
+    )
+    assert trained > start + 1
+
+
+def test_fine_tuning_on_folders_survives_a_silent_noise_file(corpus, tmp_path):
+    save(tmp_path / "noise/zeros.wav", np.zeros(RATE))
+    train(
+        config(
+            "finetune",
+            f"data.speech={corpus}/speech",
+            f"data.noise={tmp_path}/noise",
+            "data.simulated_rooms=2",
+            "trainer.max_steps=1",
+        ),
+        tmp_path / "run",
+    )
+    before, after = ci.load().state_dict(), weights(tmp_path / "run")
+    assert 0 < max((after[key] - before[key]).abs().max() for key in before) < 0.01
+
+
+def test_pairs_train_and_the_unmatched_file_is_named(tmp_path, caplog):
+    for n in range(6):
+        clean = voiced(0.6 + n / 3, n)
+        save(tmp_path / f"clean/p232_00{n}.wav", clean)
+        save(tmp_path / f"noisy/p232_00{n}.wav", clean + hiss(len(clean)))
+    save(tmp_path / "noisy/alone.wav", hiss(RATE))
+    assert (
+        train(
+            config("pairs", f"data.noisy={tmp_path}/noisy", f"data.clean={tmp_path}/clean"),
+            tmp_path / "run",
+        )
+        > 0
+    )
+    assert "alone.wav" in caplog.text
+
+
+@pytest.mark.parametrize("scorer", ["gmm", "svm", "nn"])
+def test_each_classifier_learns_from_one_folder_a_class(corpus, tmp_path, scorer):
+    assert (
+        train(
+            config(
+                "classifier",
+                f"data.noise={corpus}/noise",
+                f"model/scorer@model.classifier.scorer={scorer}",
+            ),
+            tmp_path,
+        )
+        == 1
+    )
+    out = ci.load(tmp_path / "best.ckpt").process(hiss(RATE), RATE)
+    assert out.scenes == ["hiss", "rumble"] and out.scene[0, -1] > 0.9
+
+
+def test_the_paper_classifiers_train_on_stimulation_features(corpus, tmp_path):
+    assert (
+        train(
+            config(
+                "ace-gmm", f"data.root={corpus}", "data.simulated_rooms=4", "data.epoch_scenes=96"
+            ),
+            tmp_path,
+        )
+        > 0.4
+    )
+
+
+def test_two_ranks_gather_the_same_statistics_as_one(corpus, tmp_path):
+    common = [f"data.root={corpus}", "data.epoch_scenes=32", "task.enhance=null"]
+    train(config("noise-classes", *common), tmp_path / "one")
+    train(
+        config("noise-classes", *common, "trainer=ddp", "trainer.accelerator=cpu"), tmp_path / "two"
+    )
+    one, two = weights(tmp_path / "one"), weights(tmp_path / "two")
+    torch.testing.assert_close(one, two, atol=1e-3, rtol=1e-3)
+    assert (one["chain.suppressor.logits"][0].sigmoid() - logmmse_table()).abs().max() > 0.1
+
+
+def test_two_ranks_draw_different_scenes_that_make_up_one_batch(tmp_path):
+    common = [
+        "task.enhance.told_share=0",
+        "task.enhance.level_spread_db=0",
+        "task.enhance.lr=0",
+        "data.epoch_scenes=8",
+    ]
+    train(config("smoke", *common), tmp_path / "one")
+    train(
+        config("smoke", *common, "trainer=ddp", "trainer.accelerator=cpu", "data.batch_size=4"),
+        tmp_path / "two",
+    )
+    one, two = (
+        json.loads((tmp_path / name / "scores.json").read_text()) for name in ("one", "two")
+    )
+    for key in ("train/ace", "valid/stim_snr"):
+        assert two[key] == pytest.approx(one[key], rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        (["+epochs=3"], "epochs"),
+        (["+data.nois=x"], "nois"),
+        (["+model.suppressor.widht=3"], "widht"),
+        (["+task.enhance.loss.acce=1"], "acce"),
+        (["+trainer.max_epoch=3"], "max_epoch"),
+        (["data.generated_speech=false"], "data.speech"),
+        (["data.batch_size=0"], "batch_size"),
+        (["trainer.precision=16-mixed"], "bf16"),
+        (["trainer.num_nodes=2"], "Slurm"),
+    ],
+)
+def test_a_wrong_setting_is_named(tmp_path, overrides, message):
+    with pytest.raises(ci.InputError, match=message):
+        train(config("smoke", *overrides), tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("measure", "distortion"),
+    [
+        ("weighted_euclidean", lambda a, e: a**-0.5 * (a - e) ** 2),
+        ("log_euclidean", lambda a, e: (a / e).log() ** 2),
+        ("weighted_cosh", lambda a, e: a**-0.5 * (a / e + e / a - 2)),
+    ],
+)
+def test_a_cell_gets_the_gain_with_the_least_distortion(measure, distortion):
+    noisy = torch.rand(1, 1, 500) + 0.5
+    clean, sums = noisy * (0.1 + 0.8 * torch.rand(500)), TableSums(2, measure, -0.5)
+    sums.add(torch.tensor([1]), torch.full_like(noisy, 1), torch.full_like(noisy, 10), clean, noisy)
+    candidates = torch.linspace(0.05, 1, 951)
+    best = candidates[distortion(clean[0], candidates[:, None] * noisy[0]).sum(1).argmin()]
+    assert float(sums.gains()[1, 19, 29]) == pytest.approx(float(best), abs=1e-3)
+    assert torch.equal(sums.gains()[0], logmmse_table())
