@@ -1,25 +1,42 @@
-"""An LSTM with its state in the stages' form."""
+"""An LSTM with its state in the stages' form, and a reset."""
 
+import torch
 from torch import Tensor, nn
 
-from .stage import State
+from .stage import State, constant
 
 
 class LSTM(nn.Module):
-    """Runs along the first axis of (frames, batch, groups, inputs), each group on its own."""
+    """Runs along the first axis of (frames, batch, groups, inputs), each group on its own.
+
+    Where ``reset`` (frames, batch, 1, 1) is 1, the state returns to zero. It enters as one more
+    input, with fixed weights that shut the gates, so the fused kernels still apply.
+    """
 
     def __init__(self, inputs: int, units: int) -> None:
         super().__init__()
         self.units = units
         self.cell = nn.LSTM(inputs, units)
+        self.shut = constant(-200.0 * (torch.arange(4 * units) < 2 * units)[:, None])
         # Forget gates start from short to long memories, so that both are there to be learnt.
         forget = self.cell.get_parameter("bias_hh_l0").data[units : 2 * units]
         nn.init.uniform_(forget, 0.0, 3.0)
 
-    def forward(self, x: Tensor, state: State = None) -> tuple[Tensor, State]:
+    def forward(self, x: Tensor, reset: Tensor, state: State = None) -> tuple[Tensor, State]:
         batch, groups, inputs = (int(size) for size in x.shape[1:])
-        if state is not None:
-            state = tuple(part.reshape(1, batch * groups, self.units) for part in state)
-        y, state = self.cell(x.reshape(-1, batch * groups, inputs), state)
-        state = tuple(part.reshape(batch, -1).to(self.cell.weight_hh_l0.dtype) for part in state)  # type: ignore[arg-type]
+        x = torch.cat([x, reset.to(x.dtype).repeat(1, 1, groups, 1)], -1)
+        first, *others = self.cell.parameters()
+        state = state or (first.new_zeros(batch, groups * self.units),) * 2
+        y, *state = torch.lstm(
+            x.reshape(-1, batch * groups, inputs + 1),
+            [part.reshape(1, batch * groups, self.units) for part in state],
+            [torch.cat([first, self.shut], 1), *others],
+            has_biases=True,
+            num_layers=1,
+            dropout=0.0,
+            train=torch.is_grad_enabled(),
+            bidirectional=False,
+            batch_first=False,
+        )
+        state = tuple(part.reshape(batch, -1).to(first.dtype) for part in state)
         return y.reshape(-1, batch, groups, self.units), state

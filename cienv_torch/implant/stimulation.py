@@ -93,7 +93,7 @@ class Stimulator(nn.Module):
             selected = straight_through(selected, self._soft_selection(gained, selected, where))
             magnitude = straight_through(magnitude, self.loudness(gained) * selected)
         level = self.half_up + self.span * magnitude
-        level = straight_through(level.floor(), level) * (kept >= self.base_level)
+        level = torch.where(kept >= self.base_level, straight_through(level.floor(), level), 0.0)
         return Stimulation(magnitude.mT, level.mT, selected.mT)
 
     def _soft_selection(self, gained: Tensor, selected: Tensor, losers: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """The one door for audio: decoding, checks, channel choice and resampling."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -32,13 +33,20 @@ def find_audio(folder: Path) -> list[Path]:
     """The audio files in and under a folder, in order. Hidden ones are passed over."""
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder")
-    return sorted(
-        path
-        for path in folder.rglob("*")
-        if is_audio(path)
-        and not path.is_dir()
-        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-    )
+    found, visited = [], set()
+
+    def unreadable(error: OSError) -> None:
+        raise InputError(f"{error.filename}: {error.strerror}")
+
+    # Corpora are often put together from links, and a link may lead in a circle.
+    for parent, folders, names in os.walk(folder, onerror=unreadable, followlinks=True):
+        if (real := os.path.realpath(parent)) in visited:
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        found += [Path(parent, name) for name in names if not name.startswith(".")]
+    return sorted(filter(is_audio, found))
 
 
 def check_rate(sample_rate: float) -> int:
@@ -67,6 +75,16 @@ def check_samples(audio: np.ndarray, sample_rate: int, start_sample: int = 0) ->
     check_range(peak)
 
 
+@contextmanager
+def _sound_file(path: Path, mode: str, *form: Any) -> Iterator[soundfile.SoundFile]:
+    """By descriptor, since the library cannot open a name that is not valid Unicode."""
+    with (
+        path.open(f"{mode}b") as raw,
+        soundfile.SoundFile(os.dup(raw.fileno()), mode, *form) as file,
+    ):
+        yield file
+
+
 class AudioFile:
     """A recording that is read in blocks. ``channels`` picks some, counted from 1."""
 
@@ -76,7 +94,7 @@ class AudioFile:
         with self._naming_faults():
             if not path.is_file():
                 raise InputError("no such file")
-            rate, count, self.subtype, self.stated_s = self._header()
+            rate, count, self.stated_s = self._header()
             self.sample_rate = check_rate(rate)
             if count > MAX_CHANNELS:
                 raise InputError(f"it has {count} channels; the limit is {MAX_CHANNELS}")
@@ -111,22 +129,22 @@ class AudioFile:
         except av.FFmpegError as error:
             raise InputError(f"cannot be read as audio ({error.strerror})") from None
 
-    def _header(self) -> tuple[int, int, str, float]:
+    def _header(self) -> tuple[int, int, float]:
         if not self._phone:
-            info = soundfile.info(self.path)
-            return info.samplerate, info.channels, info.subtype, info.duration
+            with _sound_file(self.path, "r") as file:
+                return file.samplerate, file.channels, file.frames / file.samplerate
         with self._container() as container:
             # The header of HE-AAC may state half the rate that the frames have.
             frame = next(container.decode(audio=0), None)
             if frame is None:
                 raise InputError("it holds no samples")
             seconds = (container.duration or 0) / 1e6
-            return frame.sample_rate, frame.layout.nb_channels, "AAC", seconds
+            return frame.sample_rate, frame.layout.nb_channels, seconds
 
     def _decode(self) -> Iterator[np.ndarray]:
         size = BLOCK_S * self.sample_rate
         if not self._phone:
-            with soundfile.SoundFile(self.path) as file:
+            with _sound_file(self.path, "r") as file:
                 while len(block := file.read(size, "float32", always_2d=True)):
                     yield block.T
             return
@@ -164,14 +182,14 @@ def read_audio(path: Path, sample_rate: int, channels: Sequence[int] | None = No
 
 @contextmanager
 def audio_writer(
-    path: Path, sample_rate: int, channels: int, samples: int = 0, subtype: str = "FLOAT"
+    path: Path, sample_rate: int, channels: int, samples: int = 0
 ) -> Iterator[Callable[[np.ndarray], None]]:
-    """Takes (channels, samples) blocks. Float WAV by default, so that nothing is ever clipped."""
+    """Takes (channels, samples) blocks. It is a float WAV, so that nothing is ever clipped."""
     kind = "WAV" if 4 * samples * channels < 2**32 - 2**20 else "RF64"
     try:
         with (
             atomic(path) as part,
-            soundfile.SoundFile(part, "w", sample_rate, channels, subtype, format=kind) as file,
+            _sound_file(part, "w", sample_rate, channels, "FLOAT", None, kind) as file,
         ):
             yield lambda block: file.write(block.T)
     except soundfile.SoundFileError:

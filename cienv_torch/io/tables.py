@@ -83,7 +83,11 @@ def _rows(path: Path, header: list[str], lines: Any) -> list[Row]:
         raise InputError(f"{path}: the column {twice[0]} appears twice")
     rows = []
     for cells in lines:
-        named = {name: _clean(cell) for name, cell in zip(header, cells, strict=False) if name}
+        named = {
+            name: _clean(cell)
+            for name, cell in zip(header, cells + [""] * len(header), strict=False)
+            if name
+        }
         row = Row(named, path, lines.line_num)
         if any(cell.strip() for cell in cells[len(header) :]):
             raise row.fault("more cells than the header has columns")
@@ -104,7 +108,10 @@ def _cell(value: Any) -> Any:
 
 
 def write_table(path: Path, rows: Iterable[Mapping[str, Any]], columns: Sequence[str]) -> None:
-    with atomic(path) as part, part.open("w", newline="", encoding="utf-8") as file:
+    with (
+        atomic(path) as part,
+        part.open("w", newline="", encoding="utf-8", errors="replace") as file,
+    ):
         writer = csv.writer(file)
         writer.writerow(map(_cell, columns))
         writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)

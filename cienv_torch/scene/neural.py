@@ -1,5 +1,6 @@
 """The neural scene classifier."""
 
+import math
 from collections.abc import Sequence
 
 import torch
@@ -18,7 +19,7 @@ SCENES = (
 )  # fmt: skip
 FRAME_SAMPLES = 256
 BLOCK_FRAMES = 4
-SILENT_BLOCKS = 12  # Gaps of digital silence shorter than this belong to the scene around them.
+SILENT_BLOCKS = 8  # Gaps of digital silence shorter than this belong to the scene around them.
 
 
 class SceneNetwork(nn.Module):
@@ -55,12 +56,12 @@ class SceneNetwork(nn.Module):
         width = int(local.shape[1])
         # Pooling over the lower and the upper half keeps it from learning recordings by heart.
         halves = local.reshape(-1, batch, 1, 2 * width, int(local.shape[2]) // 2)
-        h, time_state = self.time(
-            self.merge(torch.cat([halves.mean(-1), halves.amax(-1)], -1)), time_state
-        )
-        logits = self.head(h).to(audio.dtype)[:, :, 0].permute(1, 2, 0)
         recent, signal = with_history(present, signal, SILENT_BLOCKS - 1)
-        silence = 40 - 80 * nn.functional.max_pool1d(recent, SILENT_BLOCKS, 1)
+        silent = 1 - nn.functional.max_pool1d(recent, SILENT_BLOCKS, 1)
+        h = self.merge(torch.cat([halves.mean(-1), halves.amax(-1)], -1))
+        h, time_state = self.time(h, silent.permute(2, 0, 1).unsqueeze(2), time_state)
+        logits = self.head(h).to(audio.dtype)[:, :, 0].permute(1, 2, 0)
+        silence = 80 * silent - 40
         return torch.cat([logits, silence], 1), (frame_state, level_state, past, time_state, signal)
 
 
@@ -89,6 +90,8 @@ class NeuralClassifier(Every):
         margin: float = 0.25,
     ) -> None:
         block_samples = BLOCK_FRAMES * FRAME_SAMPLES
-        steady = Hysteresis(len(scenes), memory_s * sample_rate / block_samples, margin)
+        # Silence is not remembered: the first sound ends it.
+        keep = math.exp(-block_samples / sample_rate / memory_s)
+        steady = Hysteresis([keep] * (len(scenes) - 1) + [0.0], margin)
         decider = _Decider(SceneNetwork(sample_rate, len(scenes), width), steady)
         super().__init__(decider, block_samples // hop_samples, hop_samples)

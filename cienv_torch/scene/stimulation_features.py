@@ -63,7 +63,7 @@ class StimulationFeatures(nn.Module):
         envelope, bank_state = self.ace.filterbank(audio, bank_state)
         energy = envelope * envelope
         # In digital silence the tie rule picks the maxima, which says nothing about the scene.
-        sounding = (energy.amax(-2, keepdim=True) > SIGNAL_POWER).to(energy.dtype)
+        sounding = (energy.amax(-2, keepdim=True) > 1e-28).to(energy.dtype)
         on = self.ace.stimulator(envelope).selected * sounding
         each, last = tallies(energy, on, sounding - on, last)
         batch, channels, rows = sizes(each, 3)

@@ -1,12 +1,12 @@
 """Steadying decisions over time."""
 
-import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 
 from ..dsp.control import Scan
-from ..dsp.stage import State, winner
+from ..dsp.stage import State, constant, winner
 
 
 class _Ballot(nn.Module):
@@ -38,9 +38,9 @@ class MajorityVote(nn.Module):
 
 
 class _Lead(nn.Module):
-    def __init__(self, scenes: int, keep: float, margin: float) -> None:
+    def __init__(self, keep: Sequence[float], margin: float) -> None:
         super().__init__()
-        self.scenes, self.keep, self.margin = scenes, keep, margin
+        self.scenes, self.keep, self.margin = len(keep), constant(keep), margin
 
     def forward(self, x: Tensor, carry: Tensor) -> tuple[Tensor, Tensor]:
         evidence, leader = carry.split(self.scenes, 1)
@@ -51,7 +51,10 @@ class _Lead(nn.Module):
 
 
 class Hysteresis(Scan):
-    """Smooths probabilities, and favours the leading scene until another is ``margin`` ahead."""
+    """Smooths probabilities, and favours the leading scene until another is ``margin`` ahead.
 
-    def __init__(self, scenes: int, memory_frames: float, margin: float) -> None:
-        super().__init__(_Lead(scenes, math.exp(-1 / memory_frames), margin), 2 * scenes)
+    ``keep`` is the share of each scene's evidence that lasts from one frame to the next.
+    """
+
+    def __init__(self, keep: Sequence[float], margin: float) -> None:
+        super().__init__(_Lead(keep, margin), 2 * len(keep))

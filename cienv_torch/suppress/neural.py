@@ -34,11 +34,11 @@ class _BandBlock(nn.Module):
         self.across = nn.Parameter(0.5 * 0.6**distance + 0.02 * torch.randn(groups, groups))
         self.time = LSTM(width, width)
 
-    def forward(self, x: Tensor, state: State) -> tuple[Tensor, State]:
+    def forward(self, x: Tensor, reset: Tensor, state: State) -> tuple[Tensor, State]:
         normal = self.mix_norm(x)
         others = self.across[None, None] @ self.inward(normal).relu()
         x = x + self.outward(others * self.gate(normal))
-        remembered, state = self.time(self.time_norm(x), state)
+        remembered, state = self.time(self.time_norm(x), reset, state)
         return x + remembered, state
 
 
@@ -51,11 +51,11 @@ class _WholeBlock(nn.Module):
         self.squeeze, self.expand = nn.Linear(width, narrow), nn.Linear(narrow, width)
         self.time, self.share = LSTM(groups * narrow, units), nn.Linear(units, groups * narrow)
 
-    def forward(self, x: Tensor, state: State) -> tuple[Tensor, State]:
+    def forward(self, x: Tensor, reset: Tensor, state: State) -> tuple[Tensor, State]:
         batch, groups = int(x.shape[1]), int(x.shape[2])
         narrow = self.squeeze.out_features
         whole = self.squeeze(self.norm(x)).reshape(-1, batch, 1, groups * narrow)
-        whole, state = self.time(whole, state)
+        whole, state = self.time(whole, reset, state)
         return x + self.expand(self.share(whole).reshape(-1, batch, groups, narrow)), state
 
 
@@ -88,16 +88,19 @@ class _Planner(nn.Module):
         blocks = x.mT.reshape(batch, -1, self.period, 2 * bands + self.scenes).transpose(0, 1)
         logs, scene = blocks.split([2 * bands, self.scenes], -1)
         earlier, long, short = logs.reshape(-1, batch, views, bands).split([views - 2, 1, 1], 2)
-        (level, mean, _), level_state = self.levels(
+        (level, mean, present), level_state = self.levels(
             long.reshape(-1, batch, bands).permute(1, 2, 0), level_state
         )
-        level, mean = (part.permute(2, 0, 1).unsqueeze(2) for part in (level, mean))
+        # Digital silence clears the memories, so that none can drift however long it lasts.
+        level, mean, reset = (
+            part.permute(2, 0, 1).unsqueeze(2) for part in (level, mean, 1 - present)
+        )
         features = torch.cat([earlier, short, mean, level.repeat(1, 1, 1, bands)], 2) - long
         features = features.clamp(-LEVEL_RANGE, LEVEL_RANGE).reshape(-1, views + 1, bands) * 0.5
         h = self.embed(features).mT.contiguous().reshape(-1, batch, *sizes(self.place, 2))
         h = h + (self.place + self.steer(scene[:, :, -1:])).to(h.dtype)
         for index, block in enumerate(self.blocks):
-            h, block_states[index] = block(h, block_states[index])
+            h, block_states[index] = block(h, reset, block_states[index])
         plan = (
             self.head(self.norm(h)).to(x.dtype).reshape(-1, batch, bands, 1 + SLOPES).mT
             * self.scale

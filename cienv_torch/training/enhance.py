@@ -11,12 +11,13 @@ from ..data.source import Batch
 from ..dsp.stage import State
 from ..errors import InputError
 from ..models.registry import Spec
+from ..scene.classifier import FeatureClassifier
 from ..scene.neural import SceneNetwork
 from .losses import EnhancementLoss
 from .optimiser import MuonAdamW, rate_factor
 from .task import GAIN, Task
 
-SETTLE_S = 0.4  # A classifier is not blamed for this long after a scene begins.
+SETTLE_S = 0.4  # A classifier is hardly blamed for this long after a scene begins.
 PAUSE_EVERY_STEPS = 16
 NO_TARGET_WEIGHT = 0.25  # Of noise alone, where muting everything is too easy a gain.
 
@@ -70,17 +71,15 @@ class Enhance(Task):
                 module.register_forward_hook(self._keep_logits)
 
     def _keep_logits(self, _: nn.Module, __: Any, out: tuple[Tensor, State]) -> None:
-        self._logits = out[0]
+        self._logits = out[0][:, :-1]  # The last scene, silence, is decided by rule.
 
-    def _scene_loss(self, truth: Tensor, batch: Batch) -> Tensor:
-        assert self._logits is not None
-        frames, samples = self._logits.shape[-1], batch["noisy"].shape[-1]
+    def _scene_loss(self, logits: Tensor, truth: Tensor, batch: Batch) -> Tensor:
+        frames, samples = logits.shape[-1], batch["noisy"].shape[-1]
         position = torch.arange(frames, device=self.device) * (samples / frames)
         onset = batch["onset"][:, None] if "onset" in batch else 0
-        weight = ((position - onset) / (SETTLE_S * self.chain.sample_rate) - 1).clamp(0, 1)
-        # The last scene, silence, is decided by rule.
+        weight = ((position - onset) / (SETTLE_S * self.chain.sample_rate) - 1).clamp(0.1, 1)
         wrong = nn.functional.cross_entropy(
-            self._logits[:, :-1],
+            logits,
             truth[:, None].expand(-1, frames),
             reduction="none",
             ignore_index=-1,
@@ -133,8 +132,14 @@ class Enhance(Task):
         scene_state, enhance_state = self._starting_state(batch_idx, noisy, dice)
         scene, scene_state = self.chain.recognise(noisy * GAIN, scene_state, torch.tensor(-1))
         truth, terms = self.scene_of(batch), {}
-        if self._logits is not None and "label" in batch:
-            terms["scene"] = self._scene_loss(truth, batch)
+        # A feature classifier has a task of its own.
+        if (
+            scene.requires_grad
+            and "label" in batch
+            and not isinstance(self.chain.classifier, FeatureClassifier)
+        ):
+            logits = (scene + 1e-6).log() if self._logits is None else self._logits
+            terms["scene"] = self._scene_loss(logits, truth, batch)
         told = (torch.rand(items, generator=dice).to(self.device) < self.told_share) & (truth >= 0)
         true_scene = self.chain.scene_numbers == truth[:, None, None]
         scene = torch.where(told[:, None, None], true_scene, scene.detach())

@@ -2,7 +2,7 @@ enhance:
   _target_: cienv_torch.training.enhance.Enhance
   lr: 0.003
   weight_decay: 0.03
-  decay_share: 0.6 # The last part of the run, over which the rate falls to zero.
+  decay_share: 1.0 # The last part of the run, over which the rate falls to zero.
   told_share: 0.12
   carried_share: 0.35
   level_spread_db: 7.0

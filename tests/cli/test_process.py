@@ -80,6 +80,16 @@ def test_a_folder_goes_on_past_bad_files_and_mirrors_the_rest(cienv, tmp_path):
     assert "&lt;b&gt;é" in page and "<b>" not in page
 
 
+@posix_only
+def test_linked_folders_and_names_from_old_systems_are_processed(cienv, tmp_path):
+    save(tmp_path / "elsewhere/a.wav", SPEECH[:900]).rename(tmp_path / "elsewhere/caf\udce9.wav")
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in/link").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "elsewhere/circle").symlink_to(tmp_path / "in")
+    assert cienv("process", tmp_path / "in", "-o", tmp_path / "out")[0] == 0
+    assert len(names(tmp_path / "out")) == len(list(tmp_path.glob("out/link/caf*"))) == 5
+
+
 def test_channels_can_be_chosen(cienv, tmp_path):
     audio = hiss(6, 500)
     cienv(

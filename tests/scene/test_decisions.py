@@ -23,7 +23,9 @@ def test_the_vote_counts_the_last_frames_that_may_vote():
 
 
 def test_hysteresis_ignores_a_near_tie_and_follows_a_real_change():
-    leader = Hysteresis(2, 6, 0.25)(one_hot([0] * 10 + [1, 0] * 20 + [1] * 10, 2))[0].argmax(1)[0]
+    leader = Hysteresis([0.85] * 2, 0.25)(one_hot([0] * 10 + [1, 0] * 20 + [1] * 10, 2))[0].argmax(
+        1
+    )[0]
     assert not leader[:50].any() and leader[-5:].all()
 
 

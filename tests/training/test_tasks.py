@@ -104,6 +104,23 @@ def test_training_improves_on_its_start(tmp_path):
     assert trained > start + 1
 
 
+@ci.register("prior_only")
+class PriorOnly(torch.nn.Module):
+    def __init__(self, scenes, hop_samples):
+        super().__init__()
+        self.logits, self.hop = torch.nn.Parameter(torch.zeros(len(scenes), 1)), hop_samples
+
+    def forward(self, audio, state):
+        return self.logits.softmax(0).expand(len(audio), -1, audio.shape[-1] // self.hop), None
+
+
+def test_a_classifier_of_ones_own_learns_beside_the_suppressor(tmp_path):
+    settings = config("smoke")
+    settings["model"]["classifier"] = {"stage": "prior_only"}
+    train(settings, tmp_path)
+    assert weights(tmp_path)["chain.classifier.logits"].argmax() == 1  # The data's only scene.
+
+
 def test_fine_tuning_on_folders_survives_a_silent_noise_file(corpus, tmp_path):
     save(tmp_path / "noise/zeros.wav", np.zeros(RATE))
     train(
