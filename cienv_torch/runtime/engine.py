@@ -7,6 +7,7 @@ import torch
 
 from ..chain import Chain, Controls, Output
 from ..dsp.stage import State
+from .graph_cache import recording_graph
 
 Arrays = list[np.ndarray]  # In the order of `Output`, without the batch axis.
 
@@ -43,11 +44,8 @@ class GraphEngine:
 
     def __init__(self, chain: Chain, channels: int) -> None:
         from ..graph.session import open_session
-        from ..graph.to_onnx import to_onnx
 
-        self.session = open_session(
-            to_onnx(chain, channels, for_recordings=True).SerializeToString()
-        )
+        self.session = open_session(recording_graph(chain, channels))
         inputs = {entry.name: entry.shape for entry in self.session.get_inputs()}
         self.start = np.zeros(inputs["state"], np.float32)
         self.outputs = [*Output._fields, "next_state"]

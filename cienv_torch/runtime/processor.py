@@ -18,6 +18,7 @@ from ..models.checkpoint import load_chain, save_chain
 from ..models.registry import Spec, build_chain
 from .arrays import as_channels
 from .engine import EagerEngine, Engine, GraphEngine
+from .graph_cache import built_in, identity
 from .recording import measure, run_recording
 from .result import Result, join
 from .stream import Stream
@@ -98,21 +99,16 @@ class Processor(nn.Module):
         return self.chain(batch, state, self.controls(strength, input_gain_db, scene))
 
     def _graph(self, channels: int) -> Engine:
-        weights = hash(b"".join(w.cpu().numpy().tobytes() for w in self.state_dict().values()))
+        built = hash(identity(self.chain))
         with _building:
-            built = (weights, self.chain.floor_db)
             if channels not in self._graphs or self._graphs[channels][0] != built:
                 self._graphs[channels] = built, GraphEngine(self.chain, channels)
         return self._graphs[channels][1]
 
     def open(self, controls: Controls, seconds: float = math.inf) -> Stream:
         """A stream for a job of about ``seconds``."""
-        known = all(
-            type(m).__module__.startswith(("cienv_torch.", "torch.")) for m in self.chain.modules()
-        )
-        suits = (
-            known and self.chain.scene_numbers.device.type == "cpu" and seconds >= self.graph_from_s
-        )
+        on_cpu = self.chain.scene_numbers.device.type == "cpu"
+        suits = seconds >= self.graph_from_s and on_cpu and built_in(self.chain)
         if self.engine == "graph" or (self.engine == "auto" and suits):
             return Stream(self.chain, functools.cache(self._graph), controls)
         return Stream(self.chain, lambda _: EagerEngine(self.chain), controls)

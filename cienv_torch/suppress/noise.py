@@ -5,8 +5,9 @@ import math
 import torch
 from torch import Tensor, nn
 
-from ..dsp.bands import POWER_FLOOR, SIGNAL_POWER
+from ..dsp.bands import SIGNAL_POWER
 from ..dsp.control import Scan
+from .snr import posterior_snr
 
 SPEECH_SNR = 10 ** (15 / 10)  # The a priori SNR that is typical where speech is present.
 _PUBLISHED_FRAME_S = 0.016
@@ -22,7 +23,7 @@ class _Step(nn.Module):
 
     def forward(self, power: Tensor, carry: Tensor) -> tuple[Tensor, Tensor]:
         noise, presence, age_s = carry.split([self.bins, self.bins, 1], 1)
-        snr = power / (noise + POWER_FLOOR)
+        snr = posterior_snr(power, noise)
         absent = torch.sigmoid(math.log1p(SPEECH_SNR) - snr * (SPEECH_SNR / (1 + SPEECH_SNR)))
         presence = presence + self.presence_rate * (1 - absent - presence)
         # Speech that never stops is noise that has grown louder.

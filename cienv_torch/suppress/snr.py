@@ -20,7 +20,8 @@ def logmmse_power_gain(prior: Tensor, posterior: Tensor) -> Tensor:
 
 
 def posterior_snr(power: Tensor, noise: Tensor) -> Tensor:
-    return (power / (noise + POWER_FLOOR)).clamp(1e-6, MAX_POSTERIOR)
+    # Bounded inside the quotient: with no noise, a clamp after it would leave an infinite gradient.
+    return (power / (noise + power / MAX_POSTERIOR + POWER_FLOOR)).clamp_min(1e-6)
 
 
 class DecisionDirected(nn.Module):

@@ -186,3 +186,22 @@ def test_the_graph_follows_changed_weights_and_a_used_processor_copies_and_saves
     np.testing.assert_allclose(
         ci.load(tmp_path / "softer.ckpt").process(SPEECH, RATE).enhanced, after, atol=1e-5
     )
+
+
+def test_a_kept_graph_is_used_only_for_its_own_map_and_only_while_intact(tmp_path, monkeypatch):
+    monkeypatch.setattr("platformdirs.user_cache_path", lambda _: tmp_path)
+
+    def highest_level(c_level):
+        return (
+            ci.load("none", ci.Map(c_levels=c_level), "graph")
+            .process(SPEECH, RATE)
+            .current_level.max()
+        )
+
+    assert highest_level(200) == 200
+    (kept,) = tmp_path.iterdir()
+    written = kept.stat().st_mtime_ns
+    assert highest_level(200) == 200 and kept.stat().st_mtime_ns == written
+    assert highest_level(150) == 150
+    kept.write_bytes(kept.read_bytes()[:-9])
+    assert highest_level(200) == 200

@@ -1,0 +1,67 @@
+"""Built graphs, kept on disk: building one takes a second, and loading it a twentieth of that."""
+
+import contextlib
+import functools
+import hashlib
+from pathlib import Path
+
+import platformdirs
+import torch
+
+from ..chain import Chain
+from ..io.files import atomic
+
+KEPT_GRAPHS = 16
+
+
+def identity(chain: Chain, buffers: bool = False) -> bytes:
+    """The weights and plain settings of every stage, and on request their constants."""
+    tensors = [*chain.state_dict().values(), *(chain.buffers() if buffers else [])]
+    settings = [
+        (
+            type(module).__name__,
+            [(k, v) for k, v in vars(module).items() if isinstance(v, int | float | str)],
+        )
+        for module in chain.modules()
+    ]
+    return b"".join([repr(settings).encode(), *(t.cpu().numpy().tobytes() for t in tensors)])
+
+
+def built_in(chain: Chain) -> bool:
+    """Whether all its code is ours or torch's, and so known to export and to be in the key."""
+    return all(
+        type(module).__module__.startswith(("cienv_torch.", "torch.")) for module in chain.modules()
+    )
+
+
+@functools.cache
+def _code() -> bytes:
+    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
+    return b"".join([torch.__version__.encode(), *(path.read_bytes() for path in sources)])
+
+
+def _build(chain: Chain, channels: int) -> bytes:
+    from ..graph.to_onnx import to_onnx
+
+    return to_onnx(chain, channels, for_recordings=True).SerializeToString()
+
+
+def recording_graph(chain: Chain, channels: int) -> bytes:
+    if not built_in(chain):
+        return _build(chain, channels)
+    folder = platformdirs.user_cache_path("cienv_torch")
+    key = hashlib.sha256(_code() + identity(chain, buffers=True)).hexdigest()[:32]
+    path = folder / f"{key}-{channels}.graph"
+    # A cache that is missing, damaged or read-only only costs time.
+    with contextlib.suppress(OSError):
+        content = path.read_bytes()
+        if hashlib.sha256(content[32:]).digest() == content[:32]:
+            return content[32:]
+    graph = _build(chain, channels)
+    with contextlib.suppress(OSError):
+        folder.mkdir(0o700, parents=True, exist_ok=True)  # A graph holds a wearer's map.
+        with atomic(path) as part:
+            part.write_bytes(hashlib.sha256(graph).digest() + graph)
+        for old in sorted(folder.glob("*.graph"), key=lambda p: p.stat().st_mtime)[:-KEPT_GRAPHS]:
+            old.unlink()
+    return graph
