@@ -15,9 +15,8 @@ CELLS = HIGH_DB - LOW_DB + 1
 
 
 def cell_position(snr: Tensor) -> Tensor:
-    """Where an SNR lies along a table's axis, from -1 at its first cell to 1 at its last."""
-    span_db = HIGH_DB - LOW_DB
-    return snr.log() * (20 / math.log(10) / span_db) - (HIGH_DB + LOW_DB) / span_db
+    """Where an SNR lies along a table's axis, in cells, and always short of the last one."""
+    return (snr.log() * (10 / math.log(10)) - LOW_DB).clamp(0, CELLS - 1.001)
 
 
 def logmmse_table() -> Tensor:
@@ -49,10 +48,11 @@ class GainTables(nn.Module):
 
     def forward(self, heard: Heard, state: State = None) -> tuple[Tensor, State]:
         (prior, posterior), state = self.snr(heard.power, state)
-        batch, bins = int(prior.shape[0]), int(prior.shape[1])
-        tables = project(heard.scene.mT, self.logits.flatten(1)).reshape(-1, 1, CELLS, CELLS)
-        snrs = torch.stack([posterior.mT, prior.mT], -2).reshape(-1, 1, 2, bins)
-        logits = nn.functional.grid_sample(
-            tables, cell_position(snrs).mT, padding_mode="border", align_corners=True
-        )
-        return logits.reshape(batch, -1, bins).sigmoid().mT, state
+        tables = project(heard.scene.mT, self.logits.flatten(1))
+        row, column = cell_position(prior.mT), cell_position(posterior.mT)
+        top, left = row.detach().floor(), column.detach().floor()
+        cell, down, across = (top * CELLS + left).long(), row - top, column - left
+        # Bilinear interpolation. These gathers take half the time of ONNX Runtime's grid sampling.
+        a, b, c, d = (tables.gather(-1, cell + step) for step in (0, 1, CELLS, CELLS + 1))
+        upper, lower = a + across * (b - a), c + across * (d - c)
+        return (upper + down * (lower - upper)).sigmoid().mT, state

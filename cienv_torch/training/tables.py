@@ -31,10 +31,7 @@ class TableSums:
         self, label: Tensor, prior: Tensor, posterior: Tensor, clean: Tensor, noisy: Tensor
     ) -> None:
         """``label`` is (batch,); the SNRs and amplitudes are (batch, bins, hops)."""
-        row, column = (
-            ((cell_position(snr).clamp(-1, 1) + 1) * (CELLS - 1) / 2).round().long()
-            for snr in (prior, posterior)
-        )
+        row, column = (cell_position(snr).round().long() for snr in (prior, posterior))
         cells = ((label[:, None, None] * CELLS + row) * CELLS + column).flatten()
         # Under a negative power, amplitudes far below any usable gain would outweigh the rest.
         r = noisy.clamp_min(1e-9)

@@ -6,7 +6,7 @@ speech: null
 noise: null
 rir: null
 generated_speech: false
-shares: {speech: 0.08, speech_noise: 0.41, speech_reverb: 0.15, speech_noise_reverb: 0.2, noise: 0.09, music: 0.07}
-snr_db: [-7.0, 13.0]
+shares: {speech: 0.04, speech_noise: 0.6, speech_reverb: 0.07, speech_noise_reverb: 0.17, noise: 0.07, music: 0.05}
+snr_db: [-7.0, 12.0]
 simulated_rooms: 1000
-warning_share: 0.09
+warning_share: 0.07

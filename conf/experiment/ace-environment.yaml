@@ -7,6 +7,7 @@ name: ace-environment
 data:
   shares: {speech: 0.3, speech_noise: 0.24, speech_reverb: 0.23, speech_noise_reverb: 0.23, noise: 0, music: 0}
   warning_share: 0.0
+  snr_db: [-7.0, 13.0]
   seconds: 5.0
   epoch_scenes: 8000
   valid_scenes: 400

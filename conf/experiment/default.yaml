@@ -3,4 +3,4 @@
 name: default
 trainer:
   precision: bf16-mixed
-  max_epochs: 28
+  max_epochs: 34

@@ -1,5 +1,5 @@
 scenes: [speech, speech_noise, speech_reverb, speech_noise_reverb, noise, music, silence]
-floor_db: -35.0
+floor_db: -40.0
 classifier:
   stage: neural_classifier
   width: 128

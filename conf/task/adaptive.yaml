@@ -5,3 +5,5 @@ enhance:
   told_share: 0.7 # The rest follows the classifier, so a wrong table still does some good.
   carried_share: 0.0
   level_spread_db: 0.0
+  decay_share: 0.6
+  loss: {envelope: 3.5}
