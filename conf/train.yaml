@@ -10,7 +10,7 @@ defaults:
 name: run
 seed: 0
 init: null # A model's name or a checkpoint to go on from. It replaces `model`.
-threads: null # Of torch, in each process.
+threads: null # Of torch; by default the cores that the data workers leave.
 # Give a killed run's folder to resume it.
 run_dir: runs/${name}/${now:%Y-%m-%d_%H-%M-%S}
 

@@ -3,6 +3,7 @@
 import argparse
 import importlib
 import logging
+import os
 import sys
 from collections.abc import Callable, Sequence
 
@@ -47,4 +48,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             command.set_defaults(run=module.run)
     options = parser.parse_args(arguments)
     logging.basicConfig(format="cienv: %(message)s")
+    # The commands spread files over the cores. Threads within a small operation would only wait
+    # for each other, above all on a busy machine. It takes effect as torch loads.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
     return guarded(lambda: options.run(options))

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import torch
 from tqdm import tqdm
 
 from ..errors import InputError, UsageError
@@ -64,8 +63,6 @@ def run_batch(job: FileJob, planned: dict[Path, Path], workers: int) -> list[Pat
     for path in planned:
         with contextlib.suppress(InputError):
             job.total_s += AudioFile(path).stated_s
-    if len(planned) > 1 and workers > 1:
-        torch.set_num_threads(1)
     layout = "{l_bar}{bar}| {n:.0f}/{total:.0f} s of audio [{elapsed}<{remaining}]"
     bar = tqdm(total=job.total_s or 1, bar_format=layout, delay=1, leave=False, disable=None)
     job.progress = lambda seconds: bar.update(min(seconds, bar.total - bar.n))

@@ -26,6 +26,7 @@ from .throughput import Throughput
 Config = dict[str, Any]
 _KEYS = {"name", "seed", "run_dir", "init", "threads", "model", "data", "task", "trainer", "logger"}
 _LOADER_KEYS = ("batch_size", "epoch_scenes", "valid_scenes", "workers")
+_CORES = torch.get_num_threads()
 log = logging.getLogger(__name__)
 
 
@@ -119,8 +120,8 @@ def train(config: Config, folder: Path) -> float:
             f"unknown config key {unknown[0]!r}; choose from {', '.join(sorted(_KEYS))}"
         )
     quieten_lightning()
-    if config["threads"]:
-        torch.set_num_threads(config["threads"])
+    # Threads that must share a core with the loader spend their time waiting for each other.
+    torch.set_num_threads(config["threads"] or max(1, _CORES - config["data"]["workers"]))
     lightning.seed_everything(config["seed"], verbose=False)
     trainer_settings(config["trainer"])  # Refuses what cannot work before any data is read.
     chain, spec, source = _model_and_source(config)

@@ -1,6 +1,7 @@
 # @package _global_
 # A tiny suppressor on generated signals. It needs no data.
 name: smoke
+threads: 1
 model:
   classifier: {width: 16}
   suppressor: {bands: 32, width: 16, whole_units: 16}
