@@ -174,6 +174,7 @@ class Scenes(Source):
             "kept_db": kept_db,
             "label": SCENES.index(scene),
             "onset": onset,
+            "padding": int(rng.integers(4000)) if vary and rng.random() < 0.4 else 0,
         }
 
     def render(self, drawn: Batch) -> Batch:
@@ -186,10 +187,12 @@ class Scenes(Source):
         if len(rows := kept.flatten(1).any(1).nonzero()[:, 0]):
             kept[rows] = equalise(kept[rows], noise_db[rows], drawn["noise_room"][rows])
         kept = under_speech(kept, drawn["kept_db"])
+        # Any scene may begin out of digital silence. If only clean speech did, that would be a cue.
+        begun = torch.arange(self.samples, device=kept.device) >= drawn["padding"][:, None, None]
         return {
-            "noisy": mixture.noisy + kept,
-            "clean": mixture.clean + kept,
-            "kept": kept,
+            "noisy": (mixture.noisy + kept) * begun,
+            "clean": (mixture.clean + kept) * begun,
+            "kept": kept * begun,
             "label": self._heard_label(drawn["label"], drawn["room"]),
             "onset": drawn["onset"],
             "speech": drawn["label"] < SCENES.index("noise"),

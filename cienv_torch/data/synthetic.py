@@ -77,10 +77,10 @@ def clatter(rng: Generator, samples: int, rate: int) -> np.ndarray:
 
 
 def _beeper(rng: Generator, time_s: np.ndarray, rate: int) -> np.ndarray:
-    pitch_hz = np.full(len(time_s), _log_uniform(rng, 450, 4600))
-    period_s = _log_uniform(rng, 0.1, 1.5)
+    pitch_hz = np.full(len(time_s), _log_uniform(rng, 450, 0.46 * rate))
+    period_s = _log_uniform(rng, 0.06, 1.5)
     if rng.random() < 0.3:
-        pitch_hz *= 1 + rng.uniform(-0.25, 0.25) * (time_s * _log_uniform(rng, 1, 20) % 1 > 0.5)
+        pitch_hz *= 1 + rng.uniform(-0.3, 0.05) * (time_s * _log_uniform(rng, 1, 20) % 1 > 0.5)
     tone = _tone(rng, pitch_hz, rate, rng.uniform(0.5, 5))
     if rng.random() < 0.3:
         tone = tone * _gate(rng, time_s, period_s * rng.integers(3, 8), rng.uniform(0.5, 0.8))
@@ -111,7 +111,7 @@ def _horn(rng: Generator, time_s: np.ndarray, rate: int) -> np.ndarray:
 def _bell(rng: Generator, time_s: np.ndarray, rate: int) -> np.ndarray:
     period_s, ring_s = _log_uniform(rng, 0.04, 2.5), _log_uniform(rng, 0.2, 2)
     since_s = ((time_s + rng.uniform(0, period_s)) % period_s).astype(np.float32)
-    partials_hz = _log_uniform(rng, 250, 2800) * np.cumprod(
+    partials_hz = _log_uniform(rng, 250, 5000) * np.cumprod(
         [1, *rng.uniform(1.1, 2, rng.integers(1, 7))]
     )
     out = np.zeros(len(time_s))

@@ -9,7 +9,7 @@ from tests.support import table
         (
             "dual-mic",
             {"Table I", "Table II", "Table III", "Figure 2"},
-            ("Table II", "two microphones", "vote over 20"),
+            ("Table II", "one microphone", "vote over 20"),
             12,
         ),
         (

@@ -93,6 +93,13 @@ def test_the_default_is_as_good_after_a_long_silence():
     assert decibels((later - fresh)[RATE:], fresh[RATE:]) < -15
 
 
+@pytest.mark.parametrize("padding", [300, 1500, 40000])
+def test_noise_that_begins_out_of_digital_silence_is_suppressed_as_well(padding):
+    noise = hiss(3 * RATE)
+    out = load("default").process(np.pad(noise, (padding, 0)), RATE).enhanced
+    assert decibels(out[padding + RATE // 2 :], noise[RATE // 2 :]) < -20
+
+
 def test_a_change_of_scene_is_followed_within_2_s_without_flicker(shared, sentence):
     street = read_audio(shared / "data/noise/street/fs44796_city.ogg", RATE)[0]
     noisy = sentence + looped(street, 0, len(sentence)) * 0.03 / street.std()
