@@ -27,9 +27,8 @@ with tempfile.TemporaryDirectory() as folder:
         began = time.perf_counter()
         usage = os.wait4(subprocess.Popen(cienv("process", file.name, "-o", folder)).pid, 0)[2]
         page_mb = Path(folder, "long.report.html").stat().st_size / 1e6
-        print(
-            f"{minutes} min: {time.perf_counter() - began:.0f} s, peak {usage.ru_maxrss / 1e3:.0f} MB, report {page_mb:.1f} MB"
-        )
+        took_s, peak_mb = time.perf_counter() - began, usage.ru_maxrss / 1e3
+        print(f"{minutes} min: {took_s:.0f} s, peak {peak_mb:.0f} MB, report {page_mb:.1f} MB")
     reference = Reference(clean[None])
     for name, first in (("first", 1), ("last", loops - 8)):
         enhanced = soundfile.read(
