@@ -86,41 +86,38 @@ class Enhance(Task):
         )
         return (wrong * weight).mean()
 
+    def _after_pause(self, like: Tensor, scenes_long: int, dice: torch.Generator) -> State:
+        """The state after a silence, digital or faint, which no short scene would reach."""
+        levels = torch.rand(len(like), 1, 1, generator=dice)
+        hiss = torch.randn(*like.shape[:2], scenes_long * like.shape[2], generator=dice)
+        pause = (hiss * 10 ** (-2 - 4 * levels) * (levels < 0.6)).to(like)
+        scene_state, enhance_state = self._state
+        # Weights cast without gradients must not stay in autocast's cache for the real step.
+        kind = self.device.type
+        uncached = torch.autocast(
+            kind, enabled=torch.is_autocast_enabled(kind), cache_enabled=False
+        )
+        with torch.no_grad(), uncached:
+            scene, scene_state = self.chain.recognise(pause * GAIN, scene_state, torch.tensor(-1))
+            return scene_state, self.chain.enhance(pause, scene, enhance_state)[1]
+
     def _starting_state(self, batch_idx: int, like: Tensor, dice: torch.Generator) -> State:
         """Zeros for some items, and for the others what the last batch left."""
         if not batch_idx:
             return None, None
-        (scene_state, enhance_state), share = self._state, self.carried_share
-        if share and batch_idx % PAUSE_EVERY_STEPS == 0:
-            # A long silence, digital or faint, drives the memories where no short scene takes them.
-            levels, length = (
-                torch.rand(len(like), 1, 1, generator=dice),
-                1 + batch_idx // PAUSE_EVERY_STEPS % 3,
-            )
-            hiss = torch.randn(*like.shape[:2], length * like.shape[2], generator=dice)
-            pause, share = (hiss * 10 ** (-2 - 4 * levels) * (levels < 0.6)).to(like), 1.0
-            with (
-                torch.no_grad(),
-                torch.autocast(
-                    self.device.type,
-                    enabled=torch.is_autocast_enabled(self.device.type),
-                    cache_enabled=False,
-                ),
-            ):
-                scene, scene_state = self.chain.recognise(
-                    pause * GAIN, scene_state, torch.tensor(-1)
-                )
-                _, enhance_state = self.chain.enhance(pause, scene, enhance_state)
+        state, share = self._state, self.carried_share
+        pauses, since_pause = divmod(batch_idx, PAUSE_EVERY_STEPS)
+        if share and not since_pause:
+            state, share = self._after_pause(like, 1 + pauses % 3, dice), 1.0
         carried = (torch.rand(len(like), generator=dice) < share).to(self.device)
 
         def carry(part: Tensor | None) -> Tensor | None:
             if part is None or part.dim() == 0:
                 return part
-            return part.detach() * carried.repeat_interleave(len(part) // len(like)).reshape(
-                -1, *[1] * (part.dim() - 1)
-            )
+            rows = carried.repeat_interleave(len(part) // len(like))
+            return part.detach() * rows.reshape(-1, *[1] * (part.dim() - 1))
 
-        return tree_map(carry, (scene_state, enhance_state))
+        return tree_map(carry, state)
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         items = len(batch["noisy"])
