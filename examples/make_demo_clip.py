@@ -16,7 +16,8 @@ from piper import PiperVoice
 
 from cienv_torch.cli.demo import CLIP
 from cienv_torch.data.maskers import unit
-from cienv_torch.data.synthetic import clatter, shaped_noise
+from cienv_torch.data.synthetic import clatter
+from cienv_torch.data.waves import shaped_noise
 from cienv_torch.io.audio import resample
 
 RATE_HZ = 16000

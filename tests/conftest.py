@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from cienv_torch.cli import main
-from cienv_torch.data import synthetic
+from cienv_torch.data.waves import shaped_noise
 from tests.support import RATE, ROOT, save, voiced
 
 hypothesis.settings.register_profile(
@@ -73,7 +73,7 @@ def corpus(tmp_path_factory):
             )
     for name, slope in (("hiss", 0.0), ("rumble", -1.0)):
         for take in range(4):
-            noise = synthetic.shaped_noise(rng, 2 * RATE, np.arange(1.0, 200) ** slope)
+            noise = shaped_noise(rng, 2 * RATE, np.arange(1.0, 200) ** slope)
             save(root / f"noise/{name}/{take}.wav", 0.1 * noise / noise.std())
     for room in range(4):
         tail = rng.normal(0, 0.05, 6000) * np.exp(-np.arange(6000) / 1000)

@@ -5,7 +5,7 @@ from numpy.random import Generator
 from scipy.signal import welch
 
 from .corpus import Pool, excerpt
-from .synthetic import shaped_noise
+from .waves import shaped_noise
 
 GENERATED = ("white", "speech-shaped", "babble")
 

@@ -1,6 +1,7 @@
 """Random listening scenes, for training a suppressor and its classifier together."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +13,10 @@ from ..errors import InputError
 from ..io.audio import resample
 from ..scene.neural import SCENES
 from . import synthetic
+from .alarms import warning_sound
 from .augment import KNOTS, equalise
 from .corpus import Pool, Recording, excerpt, in_split, load_corpus, source_in
-from .maskers import babble, unit
+from .maskers import babble, generated_noise, unit
 from .mix import early_part, mix, under_speech
 from .rooms import simulated_room
 from .source import Batch, Draw, Source
@@ -42,8 +44,8 @@ class Scenes(Source):
     """Speech, noise, rooms, music and warning sounds. The last two belong to the target.
 
     Each of ``speech``, ``noise`` and ``rir`` is a folder or a manifest, by default the one of that
-    name in ``root``. Noise labelled ``music`` or ``alarm`` is to be kept. ``shares`` says how often
-    each scene is drawn.
+    name in ``root``. Noise labelled ``music`` or ``alarm`` is to be kept, and so is any whose file
+    name holds one of ``alarm_names``. ``shares`` says how often each scene is drawn.
     """
 
     def __init__(
@@ -59,14 +61,19 @@ class Scenes(Source):
         snr_db: Sequence[float] = (-7.0, 13.0),
         simulated_rooms: int = 1000,
         warning_share: float = 0.09,
+        alarm_names: Sequence[str] = (),
     ) -> None:
         super().__init__(sample_rate, seconds, SCENES)
         speech = source_in(root, speech, "speech")
         if speech is None and not generated_speech:
             raise InputError("no speech: set data.speech, or data.root to a folder that holds it")
+        noises = [
+            replace(r, label="alarm") if any(name in r.path.name for name in alarm_names) else r
+            for r in load_corpus(source_in(root, noise, "noise"), "noise")
+        ]
         corpora = (
             load_corpus(speech, "speech"),
-            load_corpus(source_in(root, noise, "noise"), "noise"),
+            noises,
             load_corpus(source_in(root, rir, "rir"), "rir"),
         )
         self.material = {split: _Material(split, *corpora) for split in ("train", "valid", "test")}
@@ -96,16 +103,19 @@ class Scenes(Source):
 
     def _noise(self, rng: Generator, material: _Material, vary: bool) -> np.ndarray:
         shares = {
-            "places": 0.42 * bool(material.places),
-            "misc": 0.26 * bool(material.misc),
-            "babble": 0.15 * bool(material.speech),
-            "coloured": 0.09,
-            "clatter": 0.08,
+            "places": 0.39 * bool(material.places),
+            "misc": 0.24 * bool(material.misc),
+            "babble": 0.14 * bool(material.speech),
+            "speech-shaped": 0.05 * bool(material.speech),
+            "coloured": 0.11,
+            "clatter": 0.07,
         }
         kind = rng.choice(list(shares), p=np.array(list(shares.values())) / sum(shares.values()))
         if kind == "babble":
             talkers = int(rng.integers(4, 13))
             return unit(babble(rng, self.samples, self.sample_rate, material.speech, talkers))
+        if kind == "speech-shaped":
+            return unit(generated_noise(kind, rng, self.samples, self.sample_rate, material.speech))
         if kind in ("coloured", "clatter"):
             make = synthetic.clatter if kind == "clatter" else synthetic.coloured_noise
             return unit(make(rng, self.samples, self.sample_rate))
@@ -119,11 +129,17 @@ class Scenes(Source):
         return self._stretch(material.music, rng, 0.6, 1.6) + made * (rng.random() < 0.3)
 
     def _warning(self, rng: Generator, material: _Material) -> np.ndarray:
-        if material.alarms and rng.random() < 0.35:
+        if rng.random() < 0.1:  # A ringtone.
+            sound = unit(synthetic.music(rng, self.samples, self.sample_rate))
+        elif material.alarms and rng.random() < 0.28:
             sound = self._stretch(material.alarms, rng, 0.6, 1.7)
         else:
-            sound = unit(synthetic.warning_sound(rng, self.samples, self.sample_rate))
-        return sound * (np.arange(self.samples) >= rng.uniform(-0.5, 0.5) * self.samples)
+            sound = warning_sound(rng, self.samples, self.sample_rate)
+        start = rng.uniform(-0.5, 0.5) * self.samples
+        # One that sounds only briefly must pass from its first moment.
+        end = max(start, 0) + rng.uniform(0.1, 0.4) * self.samples if rng.random() < 0.2 else np.inf
+        position = np.arange(self.samples)
+        return sound * ((position >= start) & (position < end))
 
     def _room(self, rng: Generator, material: _Material, split: str) -> np.ndarray:
         if material.rooms and (rng.random() < 0.25 or not self.simulated_rooms):

@@ -6,7 +6,8 @@ speech: null
 noise: null
 rir: null
 generated_speech: false
-shares: {speech: 0.04, speech_noise: 0.6, speech_reverb: 0.07, speech_noise_reverb: 0.17, noise: 0.07, music: 0.05}
+shares: {speech: 0.05, speech_noise: 0.59, speech_reverb: 0.07, speech_noise_reverb: 0.17, noise: 0.07, music: 0.05}
 snr_db: [-7.0, 12.0]
 simulated_rooms: 1000
-warning_share: 0.07
+warning_share: 0.08
+alarm_names: [] # Parts of file names that mark noise as a sound to keep.

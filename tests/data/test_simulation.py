@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cienv_torch as ci
+from cienv_torch.data.alarms import warning_sound
 from cienv_torch.data.corpus import load_corpus
 from cienv_torch.data.hrtf import load_head
 from cienv_torch.data.mix import mix
@@ -156,3 +157,12 @@ def test_a_bad_scene_is_named(cienv, tmp_path, rows, status, message):
     result = cienv("simulate", tmp_path / "l.csv", "--data", tmp_path, "-o", tmp_path / "out")
     assert result[0] == status and message in result[1]
     assert (tmp_path / "out/noisy/b.wav").exists() == (status == 1)
+
+
+@given(st.integers(0, 2**32), st.sampled_from([16000, 22050, 48000]), st.floats(0.05, 3))
+def test_warning_sounds_fit_any_length_and_rate(seed, rate, seconds):
+    samples = int(seconds * rate)
+    sound = warning_sound(np.random.default_rng(seed), samples, rate)
+    assert sound.shape == (samples,) and sound.dtype == np.float32
+    # A short one may fall wholly in a pause.
+    assert not sound.any() or np.square(sound).mean() == pytest.approx(1, abs=1e-3)

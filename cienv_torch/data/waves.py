@@ -1,0 +1,42 @@
+"""The curves, tones and noises that generated sounds are made from."""
+
+import numpy as np
+from numpy.random import Generator
+from scipy import fft
+
+_TABLE = 2048
+
+
+def log_uniform(rng: Generator, low: float, high: float) -> float:
+    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
+
+
+def wander(rng: Generator, samples: int, points: int) -> np.ndarray:
+    """A random curve of unit spread."""
+    return np.interp(
+        np.linspace(0, points, samples), np.arange(points + 1), rng.normal(size=points + 1)
+    )
+
+
+def harmonic_tone(rng: Generator, pitch_hz: np.ndarray, rate: int, slope: float) -> np.ndarray:
+    """A tone along a pitch curve, with random harmonics that fall as 1 / n ** slope."""
+    count = int(np.clip(0.49 * rate / pitch_hz.max(), 1, 60))
+    harmonics = np.exp(rng.normal(0, 0.7, count) + 2j * np.pi * rng.random(count))
+    table = np.fft.irfft(np.r_[0, harmonics / np.arange(1, count + 1) ** slope], _TABLE)
+    position = np.cumsum(pitch_hz) * (_TABLE / rate)
+    return (table / table.std())[position.astype(np.int64) % _TABLE]
+
+
+def gate(rng: Generator, time_s: np.ndarray, period_s: float, duty: float) -> np.ndarray:
+    """On and off, with edges of a few milliseconds."""
+    place_s = (time_s + rng.uniform(0, period_s)) % period_s
+    return (np.minimum(place_s, duty * period_s - place_s) / rng.uniform(0.002, 0.02)).clip(0, 1)
+
+
+def shaped_noise(rng: Generator, samples: int, amplitudes: np.ndarray) -> np.ndarray:
+    """Steady noise with a spectrum given at even steps from 0 Hz to the Nyquist frequency."""
+    spectrum = fft.rfft(rng.standard_normal(samples, np.float32))
+    shape = np.interp(
+        np.linspace(0, 1, len(spectrum)), np.linspace(0, 1, len(amplitudes)), amplitudes
+    )
+    return fft.irfft(spectrum * shape.astype(np.float32), samples)
