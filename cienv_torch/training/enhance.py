@@ -14,7 +14,7 @@ from ..models.registry import Spec
 from ..scene.classifier import FeatureClassifier
 from ..scene.neural import SceneNetwork
 from .losses import EnhancementLoss
-from .optimiser import MuonAdamW, rate_factor
+from .optimiser import make_optimiser, rate_factor
 from .task import GAIN, Task
 
 SETTLE_S = 0.4  # A classifier is hardly blamed for this long after a scene begins.
@@ -54,7 +54,7 @@ class Enhance(Task):
         self._logits: Tensor | None = None
 
     def configure_optimizers(self) -> Any:
-        optimiser = MuonAdamW(self.chain.named_parameters(), self.lr, self.weight_decay)
+        optimiser = make_optimiser(self.chain, self.lr, self.weight_decay)
         # Lightning's own estimate would start the loader before a resumed run knows its step.
         trainer: Any = self.trainer
         limits = trainer.max_steps, (trainer.max_epochs or -1) * trainer.datamodule.epoch_steps()

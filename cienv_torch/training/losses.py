@@ -81,5 +81,5 @@ class EnhancementLoss(nn.Module):
             terms["kept"] = (math.log(KEPT_SHARE) - (share.clamp_min(0) + 0.02).log()).relu()
         if self.weights["ace"]:
             ours, wanted = (self.ace(x * 10 ** (STREAM_GAIN_DB / 20))[0].magnitude for x in pair)
-            terms["ace"] = _log_error(ours, wanted, 1.5e-3)
+            terms["ace"] = _log_error(ours, wanted, 7e-4)
         return {name: self.weights[name] * term for name, term in terms.items()}

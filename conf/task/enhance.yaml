@@ -6,4 +6,4 @@ enhance:
   told_share: 0.12
   carried_share: 0.35
   level_spread_db: 7.0
-  loss: {ace: 1.0, waveform: 0.15, spectrum: 0.15, envelope: 3.0, kept: 2.0}
+  loss: {ace: 1.0, waveform: 0.15, spectrum: 0.15, envelope: 3.0, kept: 4.0}
