@@ -12,7 +12,9 @@ _PARTIALS = ([1, 2, 3, 4, 5], [1, 2.76, 5.4, 8.93], [1, 4, 10], [1, 2, 2.4, 3, 4
 
 
 def _beeper(rng: Generator, time_s: np.ndarray, rate: int) -> np.ndarray:
-    pitch_hz = np.full(len(time_s), log_uniform(rng, 300, 0.46 * rate))
+    # Low tones come more often, since they hide among the harmonics of voices.
+    highest_hz = 800 if rng.random() < 0.35 else 0.46 * rate
+    pitch_hz = np.full(len(time_s), log_uniform(rng, 300, highest_hz))
     period_s = log_uniform(rng, 0.06, 2.5)
     if rng.random() < 0.3:
         pitch_hz *= 1 + rng.uniform(-0.3, 0.05) * (time_s * log_uniform(rng, 1, 20) % 1 > 0.5)
@@ -22,7 +24,7 @@ def _beeper(rng: Generator, time_s: np.ndarray, rate: int) -> np.ndarray:
     if rng.random() < 0.3:
         tone = tone * gate(rng, time_s, period_s * rng.integers(3, 8), rng.uniform(0.5, 0.8))
     return (
-        tone if rng.random() < 0.1 else tone * gate(rng, time_s, period_s, rng.uniform(0.35, 0.85))
+        tone if rng.random() < 0.2 else tone * gate(rng, time_s, period_s, rng.uniform(0.35, 0.85))
     )
 
 
@@ -101,7 +103,7 @@ def _mechanism(rng: Generator, sound: np.ndarray, rate: int) -> np.ndarray:
 
 
 # Horns and chimes are the easiest to take for an engine and for clatter.
-_SHARES = {_beeper: 0.22, _siren: 0.12, _horn: 0.24, _bell: 0.13, _chime: 0.22, _buzzer: 0.07}
+_SHARES = {_beeper: 0.27, _siren: 0.13, _horn: 0.2, _bell: 0.12, _chime: 0.22, _buzzer: 0.06}
 
 
 def warning_sound(rng: Generator, samples: int, rate: int) -> np.ndarray:

@@ -101,6 +101,10 @@ class Scenes(Source):
             0, 1
         ), onset
 
+    def _babble(self, rng: Generator, material: _Material) -> np.ndarray:
+        talkers = int(rng.integers(4, 13))
+        return unit(babble(rng, self.samples, self.sample_rate, material.speech, talkers))
+
     def _noise(self, rng: Generator, material: _Material, vary: bool) -> np.ndarray:
         shares = {
             "places": 0.39 * bool(material.places),
@@ -112,8 +116,7 @@ class Scenes(Source):
         }
         kind = rng.choice(list(shares), p=np.array(list(shares.values())) / sum(shares.values()))
         if kind == "babble":
-            talkers = int(rng.integers(4, 13))
-            return unit(babble(rng, self.samples, self.sample_rate, material.speech, talkers))
+            return self._babble(rng, material)
         if kind == "speech-shaped":
             return unit(generated_noise(kind, rng, self.samples, self.sample_rate, material.speech))
         if kind in ("coloured", "clatter"):
@@ -168,8 +171,12 @@ class Scenes(Source):
         elif rng.random() < (0.65 if scene == "noise" else self.warning_share):
             kept = self._warning(rng, material)
         if "noise" in scene:
-            under_music = scene != "noise" and rng.random() < 0.03
-            noise = self._music(rng, material) if under_music else self._noise(rng, material, vary)
+            if "speech" in scene and material.music and rng.random() < 0.02:
+                noise = self._stretch(material.music, rng, 0.6, 1.6)
+            elif kept.any() and material.speech and rng.random() < 0.3:
+                noise = self._babble(rng, material)  # Where a warning is the hardest to tell.
+            else:
+                noise = self._noise(rng, material, vary)
             if vary and rng.random() < 0.4:
                 noise = noise + self._noise(rng, material, vary) * np.float32(rng.uniform(0.2, 1))
             if scene == "noise" and kept.any() and rng.random() < 0.3:

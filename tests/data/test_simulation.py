@@ -166,3 +166,16 @@ def test_warning_sounds_fit_any_length_and_rate(seed, rate, seconds):
     assert sound.shape == (samples,) and sound.dtype == np.float32
     # A short one may fall wholly in a pause.
     assert not sound.any() or np.square(sound).mean() == pytest.approx(1, abs=1e-3)
+
+
+def test_noise_named_as_an_alarm_is_kept_and_never_removed(tmp_path):
+    save(tmp_path / "town_bells.wav", np.full(2 * RATE, 0.1))  # No other sound is all one value.
+    (tmp_path / "noise.csv").write_text("path,split,label\ntown_bells.wav,train,street\n")
+
+    def roles(names):
+        settings = {"generated_speech": True, "seconds": 0.5, "simulated_rooms": 0}
+        source = Scenes(RATE, {"noise": 1}, tmp_path, alarm_names=names, **settings)
+        draws = [Numbered(source, "train", 0)[number] for number in range(60)]
+        return {role for draw in draws for role in ("noise", "kept") if draw[role].min() > 0.3}
+
+    assert roles([]) == {"noise"} and roles(["bells"]) == {"kept"}
