@@ -197,8 +197,7 @@ def test_the_benchmark_rows_of_noisy_match_and_our_models_beat_their_peers(cienv
                 float(peers["noisy", condition][metric]), abs=limit
             )
     for condition in ("noise", "reverb", "both"):
-        # In noise the default is still just under GTCRN, as docs/results.md says.
-        for peer in ["rnnoise", "dtln"] + ["gtcrn"] * (condition != "noise"):
+        for peer in ("rnnoise", "dtln", "gtcrn"):
             assert ours["default", condition, "stim_snr"] >= float(
                 peers[peer, condition]["stim_snr"]
             )

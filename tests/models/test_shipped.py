@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import scipy.signal
 
-from cienv_torch.data.corpus import looped
+from cienv_torch.data.corpus import in_split, load_corpus, looped
 from cienv_torch.io.audio import read_audio
 from tests.support import MODELS, RATE, decibels, hiss, load, noisy_speech
 
@@ -16,13 +16,20 @@ ALARMS = {
     "bell": sum(np.sin(2 * np.pi * 660 * r * TIME_S) / r for r in (1, 2.76, 5.4))
     * np.exp(-3 * (TIME_S % 1.3)),
 }
+RECORDED_ALARMS = [
+    "freedesktop_alarm_clock",
+    "fs131930_car_horn",
+    "fs159743_police_siren",
+    "fs422051_car_alarm",
+]
 
 
-def kept_db(model, sound, noise_db=None):
-    """How much of ``sound`` is in the output. It starts a second into the noise."""
+def kept_db(model, sound, noise_db=None, recording=None):
+    """How much of ``sound`` is in the output. It starts a second into a fan or the recording."""
     sound = np.pad(0.05 * sound / sound.std(), (RATE, 0))
     fan = scipy.signal.lfilter([1], [1, -0.9], hiss(len(sound)))
-    noise = 0 if noise_db is None else fan / fan.std() * 0.05 * 10 ** (noise_db / 20)
+    noise = fan if recording is None else looped(recording, 0, len(sound))
+    noise = 0 if noise_db is None else noise / noise.std() * 0.05 * 10 ** (noise_db / 20)
     out = load(model).process(sound + noise, RATE).enhanced
     return 20 * np.log10(out @ sound / (sound @ sound))
 
@@ -39,23 +46,21 @@ def test_alarms_stay(name, noise_db):
 
 
 @pytest.mark.parametrize("noise_db", [None, 0])
-@pytest.mark.parametrize(
-    "name",
-    [
-        pytest.param(
-            "freedesktop_alarm_clock",
-            marks=pytest.mark.xfail(reason="loses 7 to 9 dB; see the model card"),
-        ),
-        "fs131930_car_horn",
-        "fs159743_police_siren",
-        "fs422051_car_alarm",
-    ],
-)
+@pytest.mark.parametrize("name", RECORDED_ALARMS)
 def test_recorded_alarms_stay(shared, name, noise_db):
-    assert (
-        kept_db("default", read_audio(shared / f"data/noise/alarm/{name}.ogg", RATE)[0], noise_db)
-        > -6
-    )
+    alarm = read_audio(shared / f"data/noise/alarm/{name}.ogg", RATE)[0]
+    assert kept_db("default", alarm, noise_db) > -6
+
+
+@pytest.mark.parametrize("name", ALARMS)
+def test_alarms_stay_among_voices(shared, name):
+    noises = in_split(load_corpus(shared / "data/noise.csv", "noise"), "test")
+    losses_db = [
+        -kept_db("default", ALARMS[name], 0, noise.audio(RATE))
+        for noise in noises
+        if noise.label in ("babble", "restaurant")
+    ]
+    assert max(losses_db) < 6
 
 
 def test_sustained_chords_stay():
