@@ -29,9 +29,11 @@ def _beeper(rng: Generator, time_s: np.ndarray, rate: int) -> np.ndarray:
 
 
 def _siren(rng: Generator, time_s: np.ndarray, rate: int) -> np.ndarray:
-    turn = (time_s * log_uniform(rng, 0.15, 9) + rng.random()) % 1
+    turn = (time_s * log_uniform(rng, 0.2, 12) + rng.random()) % 1
     shapes = [turn, 1 - turn, np.abs(2 * turn - 1), np.sin(np.pi * turn) ** 2, turn > 0.5]
-    pitch_hz = log_uniform(rng, 380, 1800) * (1 + rng.uniform(0.2, 1.5) * shapes[rng.integers(5)])
+    pitch_hz = log_uniform(rng, 380, 3000) * (
+        1 + log_uniform(rng, 0.08, 1.5) * shapes[rng.integers(5)]
+    )
     return harmonic_tone(rng, pitch_hz, rate, rng.uniform(0.5, 5))
 
 
@@ -102,8 +104,8 @@ def _mechanism(rng: Generator, sound: np.ndarray, rate: int) -> np.ndarray:
     return envelope - uniform_filter1d(envelope, int(rate / log_uniform(rng, 8, 150)))
 
 
-# Horns and chimes are the easiest to take for an engine and for clatter.
-_SHARES = {_beeper: 0.27, _siren: 0.13, _horn: 0.2, _bell: 0.12, _chime: 0.22, _buzzer: 0.06}
+# Echoing sirens, horns and chimes are the easiest to take for birds, engines and clatter.
+_SHARES = {_beeper: 0.24, _siren: 0.3, _horn: 0.16, _bell: 0.09, _chime: 0.16, _buzzer: 0.05}
 
 
 def warning_sound(rng: Generator, samples: int, rate: int) -> np.ndarray:

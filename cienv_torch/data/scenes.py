@@ -168,7 +168,7 @@ class Scenes(Source):
             snr_db = rng.uniform(-3, 6)
         if scene == "music":
             kept, kept_db = self._music(rng, material), 0.0
-        elif rng.random() < (0.65 if scene == "noise" else self.warning_share):
+        elif rng.random() < (0.75 if scene == "noise" else self.warning_share):
             kept = self._warning(rng, material)
         if "noise" in scene:
             if "speech" in scene and material.music and rng.random() < 0.02:
@@ -179,9 +179,10 @@ class Scenes(Source):
                 noise = self._noise(rng, material, vary)
             if vary and rng.random() < 0.4:
                 noise = noise + self._noise(rng, material, vary) * np.float32(rng.uniform(0.2, 1))
-            if scene == "noise" and kept.any() and rng.random() < 0.3:
-                snr_db += rng.uniform(10, 60)  # A warning in a quiet place.
-        for room, wanted in zip(rooms, ("reverb" in scene, rng.random() < 0.3), strict=True):
+            if scene == "noise" and kept.any() and rng.random() < 0.5:
+                snr_db += rng.uniform(10, 100)  # A warning in a quiet place.
+        echoing = rng.random() < (0.55 if kept.any() else 0.3)  # Warnings often come from afar.
+        for room, wanted in zip(rooms, ("reverb" in scene, echoing), strict=True):
             if wanted:
                 response = self._room(rng, material, split)[: self.sample_rate]
                 room[0, : len(response)] = response

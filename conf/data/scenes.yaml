@@ -6,7 +6,7 @@ speech: null
 noise: null
 rir: null
 generated_speech: false
-shares: {speech: 0.05, speech_noise: 0.59, speech_reverb: 0.07, speech_noise_reverb: 0.17, noise: 0.07, music: 0.05}
+shares: {speech: 0.05, speech_noise: 0.54, speech_reverb: 0.06, speech_noise_reverb: 0.17, noise: 0.13, music: 0.05}
 snr_db: [-7.0, 12.0]
 simulated_rooms: 1000
 warning_share: 0.08

@@ -63,6 +63,14 @@ def test_alarms_stay_among_voices(shared, name):
     assert max(losses_db) < 6
 
 
+@pytest.mark.parametrize("pitch_hz", [700, 1500, 2800])
+def test_an_echoing_siren_in_a_quiet_place_stays(pitch_hz):
+    sweep_hz = pitch_hz * (1 + 0.2 * np.sin(2 * np.pi * 3 * TIME_S))
+    room = hiss(RATE // 2) * np.exp(-TIME_S[: RATE // 2] / 0.08)
+    siren = scipy.signal.fftconvolve(np.sin(2 * np.pi * np.cumsum(sweep_hz) / RATE), room)
+    assert kept_db("default", siren[RATE // 2 :]) > -6
+
+
 def test_sustained_chords_stay():
     time_s = np.arange(10 * RATE) / RATE
     root_hz = np.array([220, 175, 262, 196])[(time_s // 2.5).astype(int)]
