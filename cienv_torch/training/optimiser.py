@@ -11,9 +11,8 @@ def make_optimiser(model: nn.Module, lr: float, weight_decay: float) -> torch.op
     for name, parameter in model.named_parameters():
         (weights if parameter.dim() > 1 and ".weight" in name else others).append(parameter)
     # The others, such as combs, start from a meaningful shape that decay would wear away.
-    groups = [{"params": weights, "weight_decay": weight_decay}, {"params": others}]
     return SOAP(
-        groups,
+        [{"params": weights, "weight_decay": weight_decay}, {"params": others}],
         lr,
         betas=(0.93, 0.99),
         shampoo_beta=0.98,

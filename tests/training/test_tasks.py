@@ -129,7 +129,7 @@ def test_fine_tuning_on_folders_survives_a_silent_noise_file(corpus, tmp_path):
             f"data.speech={corpus}/speech",
             f"data.noise={tmp_path}/noise",
             "data.simulated_rooms=2",
-            "trainer.max_steps=1",
+            "trainer.max_steps=2",  # SOAP's first step only sets its preconditioner up.
         ),
         tmp_path / "run",
     )
