@@ -1,5 +1,7 @@
 """The optimiser and its schedule."""
 
+from typing import Any
+
 import torch
 from pytorch_optimizer import SOAP
 from torch import nn
@@ -11,8 +13,9 @@ def make_optimiser(model: nn.Module, lr: float, weight_decay: float) -> torch.op
     for name, parameter in model.named_parameters():
         (weights if parameter.dim() > 1 and ".weight" in name else others).append(parameter)
     # The others, such as combs, start from a meaningful shape that decay would wear away.
+    decayed: dict[str, Any] = {"params": weights, "weight_decay": weight_decay}
     return SOAP(
-        [{"params": weights, "weight_decay": weight_decay}, {"params": others}],
+        [decayed, {"params": others}],
         lr,
         betas=(0.93, 0.99),
         shampoo_beta=0.98,
