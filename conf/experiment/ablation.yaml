@@ -5,6 +5,7 @@ name: ablation
 data:
   batch_size: 8
   epoch_scenes: 2400
+  valid_scenes: 400
 task:
   enhance:
     lr: 0.007

@@ -10,4 +10,4 @@ task:
     lr: 0.0025
 trainer:
   precision: bf16-mixed
-  max_epochs: 42
+  max_epochs: 60
