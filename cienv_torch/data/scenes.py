@@ -54,9 +54,9 @@ class Scenes(Source):
 
     Each of ``speech``, ``noise`` and ``rir`` is a folder or a manifest, by default the one of that
     name in ``root``. Noise labelled ``music`` or ``alarm`` is to be kept, and so is any whose file
-    name holds one of ``alarm_names``. ``shares`` says how often each scene is drawn, and
-    ``layouts`` how often a batch has each of `LAYOUTS`: by default all of them for a model that
-    ``beamforms``, and else one microphone. Several microphones are heard through
+    name holds one of ``alarm_names``, and all of ``tunes``. ``shares`` says how often each scene is
+    drawn, and ``layouts`` how often a batch has each of `LAYOUTS`: by default all of them for a
+    model that ``beamforms``, and else one microphone. Several microphones are heard through
     ``modelled_heads``, or through the SOFA file ``hrtf``.
     """
 
@@ -79,17 +79,20 @@ class Scenes(Source):
         modelled_heads: int = 1000,
         hrtf: Path | None = None,
         hrtf_mics: Sequence[str] | None = None,
+        tunes: Path | None = None,
     ) -> None:
         super().__init__(sample_rate, seconds, SCENES)
         speech = source_in(root, speech, "speech")
         if speech is None and not generated_speech:
             raise InputError("no speech: set data.speech, or data.root to a folder that holds it")
-        self.corpora = talkers, noises, rirs = (
+        talkers, noises, rirs, ringtones = (
             load_corpus(speech, "speech"),
             load_corpus(source_in(root, noise, "noise"), "noise"),
             load_corpus(source_in(root, rir, "rir"), "rir"),
+            load_corpus(tunes, "noise"),
         )
-        roles = by_role(noises, alarm_names)
+        self.corpora = [talkers, noises, rirs, *[ringtones] * bool(tunes)]
+        roles = by_role(noises, alarm_names) | {"tune": ringtones}
         self.sounds = {s: Sounds(s, talkers, roles, self.samples, sample_rate) for s in SPLITS}
         self.rooms = {split: Pool(in_split(rirs, split), 0) for split in SPLITS}
         if speech and not (self.sounds["train"].talkers and self.sounds["valid"].talkers):

@@ -21,6 +21,7 @@ NOISE_SHARES = {
 WHISPER_SHARE = 0.06
 CHORD_SHARE = 0.14  # Of the music.
 TUNE_SHARE = 0.28  # Of the warnings: ringtones, which are the hardest to tell from voices.
+RECORDED_TUNES = {"warning": 0.35, "music": 0.2}  # The shares that come from `tunes`, if any.
 # Speech any slower would leave the top electrodes with nothing to learn from.
 SPEEDS = {"speech": (0.9, 1.16), "noise": (0.62, 1.6), "kept": (0.6, 1.65)}
 OWN_SPEED_SHARE = 0.2
@@ -33,7 +34,10 @@ def pick(rng: Generator, shares: Mapping[str, float]) -> str:
 
 
 class Sounds:
-    """``noise`` has the recordings of each role. Only the train split is varied."""
+    """``noise`` has the recordings of each role, and ringtones as ``tune``.
+
+    Only the train split is varied.
+    """
 
     def __init__(
         self,
@@ -46,7 +50,7 @@ class Sounds:
         self.vary, self.samples, self.sample_rate = split == "train", samples, sample_rate
         self.talkers = Pool(in_split(speech, split))
         # Named places are few and are what wearers meet, so they count as much as all the rest.
-        powers = {"music": 0, "alarm": 0, "place": 0.5, "misc": 0.7}
+        powers = {"music": 0, "alarm": 0, "tune": 0, "place": 0.5, "misc": 0.7}
         self.pools = {role: Pool(in_split(noise[role], split), p) for role, p in powers.items()}
 
     def _stretch(self, rng: Generator, recording: Recording, kind: str) -> np.ndarray:
@@ -95,7 +99,12 @@ class Sounds:
     def recorded_music(self, rng: Generator) -> np.ndarray:
         return self._stretch(rng, self.pools["music"].draw(rng), "kept")
 
+    def _tune(self, rng: Generator) -> np.ndarray:
+        return self._stretch(rng, self.pools["tune"].draw(rng), "kept")
+
     def music(self, rng: Generator) -> np.ndarray:
+        if self.pools["tune"] and rng.random() < RECORDED_TUNES["music"]:
+            return self._tune(rng)
         if rng.random() < CHORD_SHARE:
             return unit(synthetic.chords(rng, self.samples, self.sample_rate))
         made = unit(synthetic.music(rng, self.samples, self.sample_rate))
@@ -109,7 +118,9 @@ class Sounds:
 
     def warning(self, rng: Generator, tune_share: float = TUNE_SHARE) -> np.ndarray:
         """It may begin before the scene or in its first half."""
-        if rng.random() < tune_share:
+        if tune_share and self.pools["tune"] and rng.random() < RECORDED_TUNES["warning"]:
+            sound = self._tune(rng)
+        elif rng.random() < tune_share:
             sound = self.music(rng)
         elif self.pools["alarm"] and rng.random() < 0.28:
             sound = self._stretch(rng, self.pools["alarm"].draw(rng), "kept")

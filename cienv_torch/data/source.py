@@ -44,5 +44,6 @@ class Numbered(Dataset[Draw]):
 
     def __getitem__(self, index: int) -> Draw:
         rng = np.random.default_rng([self.seed, SPLITS.index(self.split), index])
-        drawn = {key: np.array(value) for key, value in self.source.draw(rng, self.split).items()}
+        # A copy only of what torch cannot take as it is.
+        drawn = {k: np.require(v, None, "CW") for k, v in self.source.draw(rng, self.split).items()}
         return {k: v.astype(np.float32) if v.dtype == float else v for k, v in drawn.items()}

@@ -15,4 +15,5 @@ warning_share: 0.08
 layouts: null # The shares of one, front_rear, ears and four. By default all that the model serves.
 hrtf: null # A SOFA file of your own device, in place of the modelled heads.
 hrtf_mics: null # Its receivers' names, where their positions do not tell.
+tunes: null # A folder of ringtones to keep, such as examples/make_tunes.py writes.
 alarm_names: [] # Parts of file names that mark noise as a sound to keep.
