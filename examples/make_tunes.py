@@ -15,7 +15,7 @@ import mido
 import numpy as np
 import soundfile
 
-RATE_HZ = 24000  # Training also plays them slowly, and the top band must not be empty then.
+RATE_HZ = 16000
 TUNE_S, GAP_S = 5, 1
 TICKS_PER_S = 960  # MIDI's default tempo, at mido's default resolution.
 # Programs of General MIDI. Choirs and sound effects are left out: they are voices and noise.
