@@ -23,7 +23,7 @@ DRY_S = 0.01  # The target keeps the reflections of this long. With 50 ms, fewer
 FIELD_SOURCES = 12
 TALKING_SHARE, TALKING_S = 0.03, 0.3  # A talker is active this long after such a share of power.
 # Ours: the shares of scenes with each condition.
-OPEN_AIR, TURNING, POINT_NOISE, GROSS_MISMATCH, FAULT = 0.08, 0.1, 0.2, 0.12, 0.05
+OPEN_AIR, TURNING, POINT_NOISE, GROSS_MISMATCH, FAULT = 0.08, 0.1, 0.2, 0.12, 0.08
 
 
 def _noise_paths(rng: Generator, head: Head, room: Shoebox, samples: int) -> np.ndarray:
@@ -48,7 +48,8 @@ def _microphones(rng: Generator, count: int, sample_rate: int) -> Draw:
         gains_db += rng.uniform(-3, 3, count) * (rng.random(count) < 0.5)
     faulty = np.zeros(count, bool)
     if rng.random() < FAULT:
-        faulty[rng.integers(count)] = True
+        # Mostly a rear one, which comes last: that is where the network can make things worse.
+        faulty[rng.integers(count // 2 * (rng.random() < 0.5), count)] = True
         blocked = faulty * rng.integers(2)
         gains_db -= faulty * (rng.uniform(3, 25) if blocked.any() else 200)
     filters = mismatch(rng, gains_db, blocked, sample_rate)
