@@ -179,3 +179,12 @@ def test_noise_named_as_an_alarm_is_kept_and_never_removed(tmp_path):
         return {role for draw in draws for role in ("noise", "kept") if draw[role].min() > 0.3}
 
     assert roles([]) == {"noise"} and roles(["bells"]) == {"kept"}
+
+
+@pytest.mark.parametrize("scene", ["noise", "music"])
+def test_tunes_are_kept_and_never_removed(tmp_path, scene):
+    save(tmp_path / "train/a.wav", np.full(2 * RATE, 0.1))
+    settings = {"generated_speech": True, "seconds": 0.5, "simulated_rooms": 0}
+    source = Scenes(RATE, {scene: 1}, tunes=tmp_path, **settings)
+    draws = [Numbered(source, "train", 0)[number] for number in range(60)]
+    assert {role for d in draws for role in ("noise", "kept") if d[role].min() > 0.3} == {"kept"}
