@@ -21,7 +21,8 @@ TICKS_PER_S = 960  # MIDI's default tempo, at mido's default resolution.
 # Programs of General MIDI. Choirs and sound effects are left out: they are voices and noise.
 INSTRUMENTS = [n for n in [*range(119), 124] if n not in (52, 53, 54, 85, 91)]
 STRUCK = [*range(15), 24, 45, 46, 98, 108, 112, 114]  # Keys, bells and mallets: most ringtones.
-DRUM_CHANNEL = 9
+HELD = [*range(16, 20), 35, 38, 39, 42, 43, 48, 50, 80, 81, 87, 88, 89, 95]  # Organs, basses, pads.
+BASS_CHANNEL, DRUM_CHANNEL = 8, 9
 SCALES = ([0, 2, 4, 5, 7, 9, 11], [0, 2, 3, 5, 7, 8, 10], [0, 2, 4, 7, 9], [0, 4, 7])
 Event = tuple[float, mido.Message]
 
@@ -29,7 +30,7 @@ Event = tuple[float, mido.Message]
 def part(rng: np.random.Generator, channel: int, keys: np.ndarray, beat_s: float) -> list[Event]:
     """One instrument repeats a short phrase of notes, chords and rests."""
     program = rng.choice(STRUCK if rng.random() < 0.5 else INSTRUMENTS)
-    program *= channel != DRUM_CHANNEL
+    program = {BASS_CHANNEL: rng.choice(HELD), DRUM_CHANNEL: 0}.get(channel, program)
     events = [
         (0.0, mido.Message("program_change", channel=channel, program=program)),
         (0.0, mido.Message("control_change", channel=channel, control=91, value=rng.integers(128))),
@@ -60,6 +61,8 @@ def tune(rng: np.random.Generator) -> list[Event]:
     events = part(rng, 0, scale, beat_s)
     for channel in range(1, rng.choice([1, 1, 2, 3])):
         events += part(rng, channel, scale - 12 * rng.integers(2), beat_s * rng.choice([1, 2, 4]))
+    if rng.random() < 0.25:  # A held bass, which alone would be taken for hum.
+        events += part(rng, BASS_CHANNEL, np.array([scale[0] % 12 + 28]), rng.uniform(1, TUNE_S))
     if rng.random() < 0.15:
         events += part(rng, DRUM_CHANNEL, np.arange(35, 71), 2 * beat_s)
     return events
