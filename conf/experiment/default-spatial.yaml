@@ -4,7 +4,9 @@ defaults: [default, _self_]
 name: default-spatial
 data:
   layouts: {front_rear: 0.45, ears: 0.03, four: 0.52}
+  snr_db: [-5.0, 15.0]
   warning_share: 0.17
+  batch_size: 6
 task:
   enhance:
     lr: 0.0008
