@@ -21,6 +21,7 @@ _STAGES: dict[str, dict[str, Any]] = {
     "treatments": {"smoothing": 0.95, "t60_s": 0.6, "late_share": 0.06},
     "neural_suppressor": {
         "bands": 64, "width": 64, "whole_units": 128, "period_hops": 4, "spatial_cues": 0,
+        "silent_start": False,
     },
     "neural_classifier": {"width": 128, "memory_s": 0.4, "margin": 0.25},
     "classifier": {"fusion": "none", "vote_frames": 20, "noise_only": False},

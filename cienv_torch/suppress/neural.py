@@ -5,13 +5,14 @@ a line from the newest levels to the gain's logit. That light path runs every ho
 passes at once, without waiting for the network.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from ..dsp.bands import RunningLevels, band_matrices, limited, log_power
+from ..dsp.bands import POWER_FLOOR, RunningLevels, band_matrices, limited, log_power
 from ..dsp.blocks import (
     GROUP_BANDS,
     HEADS,
@@ -70,8 +71,10 @@ class _Planner(Slow):
         width: int,
         units: int,
         spatial_cues: int,
+        silent_start: bool,
     ) -> None:
         super().__init__(period_hops)
+        self.silent_start = silent_start
         self.harmonics, self.bands = harmonics, harmonics.bands
         self.groups = groups = harmonics.bands // GROUP_BANDS
         self.levels = RunningLevels(period_hops * hop_s)
@@ -101,6 +104,8 @@ class _Planner(Slow):
         pitch = self.harmonics(log_power(self.newest(x.fine)), mean)
         # Differences from the newest level, so that the input's own level does not matter.
         others = torch.stack([*earlier, short, mean, level.repeat(1, 1, bands)], 2)
+        if self.silent_start:  # The hops before the first have levels of zero, which is full scale.
+            others = torch.where(others == 0, math.log(POWER_FLOOR), others)
         views = torch.cat([others - long[:, :, None], torch.stack(pitch, 2)], 2)
         h = self.embed((limited(views) * FEATURE_SCALE).reshape(-1, self.embed.in_channels, bands))
         h = h.reshape(batch, -1, self.embed.out_channels, self.groups).permute(0, 3, 1, 2)
@@ -130,7 +135,8 @@ class NeuralSuppressor(nn.Module):
 
     ``spatial_cues`` is how many values it takes from the spatial stage for each group of bands.
     With any, it has a second set of weights for that stage's output. So one microphone, which has
-    no cues, does not suffer from training for several.
+    no cues, does not suffer from training for several. Without ``silent_start``, as in
+    checkpoints of format 1, its first seconds depend a little on the level.
     """
 
     def __init__(
@@ -144,6 +150,7 @@ class NeuralSuppressor(nn.Module):
         whole_units: int = 128,
         period_hops: int = 4,
         spatial_cues: int = 0,
+        silent_start: bool = True,
     ) -> None:
         super().__init__()
         if bands % GROUP_BANDS or width % HEADS:
@@ -160,7 +167,9 @@ class NeuralSuppressor(nn.Module):
 
         def network(cues: int) -> tuple[_Planner, nn.Parameter]:
             harmonics, hop_s = Harmonics(bins, bands, sample_rate), hop_samples / sample_rate
-            planner = _Planner(harmonics, len(scenes), period_hops, hop_s, width, whole_units, cues)
+            planner = _Planner(
+                harmonics, len(scenes), period_hops, hop_s, width, whole_units, cues, silent_start
+            )
             return planner, nn.Parameter((nearby / nearby.sum(0) / 2).repeat(2, 1))
 
         self.planner, self.mix = network(0)

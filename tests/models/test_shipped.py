@@ -104,6 +104,16 @@ def test_40_db_softer_gives_the_same_scaled_also_around_a_silence(model):
     assert decibels(soft * 100 - loud, loud) < -40
 
 
+@pytest.mark.parametrize("mics", ["LF", "LF,RF,LR,RR"])
+def test_the_first_moments_do_not_depend_on_the_level(mics):
+    x = read_audio(TALKERS_CLIP, RATE)[: mics.count(",") + 1, RATE : 2 * RATE]
+    loud, soft = (
+        load("default", mics=mics).process(x * gain, RATE, input_gain_db=0).enhanced
+        for gain in (1, 0.01)
+    )
+    assert decibels(soft * 100 - loud, loud) < -80
+
+
 @pytest.mark.parametrize("model", MODELS)
 @pytest.mark.parametrize("level_db", [-20, -35, -50])
 def test_clean_speech_keeps_its_energy(sentence, model, level_db):
