@@ -44,6 +44,7 @@ class Numbered(Dataset[Draw]):
 
     def __getitem__(self, index: int) -> Draw:
         rng = np.random.default_rng([self.seed, SPLITS.index(self.split), index])
+        drawn = self.source.draw(rng, self.split)
         # A copy only of what torch cannot take as it is.
-        drawn = {k: np.require(v, None, "CW") for k, v in self.source.draw(rng, self.split).items()}
+        drawn = {key: np.require(value, None, ["C", "W"]) for key, value in drawn.items()}
         return {k: v.astype(np.float32) if v.dtype == float else v for k, v in drawn.items()}
