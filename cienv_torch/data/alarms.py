@@ -84,6 +84,21 @@ def _chime(rng: Generator, time_s: np.ndarray, rate: int) -> np.ndarray:
     return out
 
 
+def _blips(rng: Generator, time_s: np.ndarray, rate: int) -> np.ndarray:
+    """Runs of short notes that glide, as in a phone's alerts. None is steady for a moment."""
+    note_s, pitch_hz = log_uniform(rng, 0.025, 0.25), log_uniform(rng, 350, 2500)
+    octaves, slope = rng.uniform(-1, 1.3), rng.uniform(1.5, 6)
+    out, start, spread = np.zeros(len(time_s)), 0, rng.uniform(0, 0.25)
+    while start < len(out):
+        along = np.linspace(0, 1, int(note_s * rate * np.exp(rng.normal(0, spread))))
+        glide_hz = pitch_hz * 2 ** (rng.normal(0, spread) + octaves * along)
+        envelope = (30 * along).clip(0, 1) * (1 - along) ** rng.uniform(0.3, 2)
+        note = (harmonic_tone(rng, glide_hz, rate, slope) * envelope)[: len(out) - start]
+        out[start : start + len(note)] = note * np.exp(rng.normal(0, 2 * spread))
+        start += int(len(along) * rng.uniform(1, 2) + rate * rng.random() * (rng.random() < 0.15))
+    return out
+
+
 def _buzzer(rng: Generator, time_s: np.ndarray, rate: int) -> np.ndarray:
     """As low as a voice, but dead steady in pitch."""
     pitch_hz = np.full(len(time_s), log_uniform(rng, 90, 450))
@@ -105,11 +120,13 @@ def _mechanism(rng: Generator, sound: np.ndarray, rate: int) -> np.ndarray:
 
 
 # Echoing sirens, horns and chimes are the easiest to take for birds, engines and clatter.
-_SHARES = {_beeper: 0.24, _siren: 0.3, _horn: 0.16, _bell: 0.09, _chime: 0.16, _buzzer: 0.05}
+_SHARES = {
+    _beeper: 0.2, _siren: 0.2, _horn: 0.12, _bell: 0.06, _chime: 0.2, _blips: 0.18, _buzzer: 0.04,
+}  # fmt: skip
 
 
 def warning_sound(rng: Generator, samples: int, rate: int) -> np.ndarray:
-    """A beeper, siren, horn, bell, chime or buzzer, at an rms of 1."""
+    """A beeper, siren, horn, bell, chime, run of blips or buzzer, at an rms of 1."""
     make = list(_SHARES)[rng.choice(len(_SHARES), p=list(_SHARES.values()))]
     sound = unit(make(rng, np.arange(samples) / rate, rate))
     if rng.random() < 0.35:

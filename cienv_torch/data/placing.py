@@ -19,11 +19,12 @@ from .source import Batch, Draw
 SOURCES = ("talker", "rival", "second rival", "kept")
 AHEAD_DEG, ASIDE_DEG = 17.0, 45.0  # No talker is placed between, where neither answer is right.
 RESPONSE_S = 0.6
-DRY_S = 0.01  # The target keeps the reflections of this long. With 50 ms, fewer words get through.
+DRY_S = 0.01  # The target's reflections. With 50 ms fewer words get through, and with 4 no more.
 FIELD_SOURCES = 12
 TALKING_SHARE, TALKING_S = 0.03, 0.3  # A talker is active this long after such a share of power.
 # Ours: the shares of scenes with each condition.
-OPEN_AIR, TURNING, POINT_NOISE, GROSS_MISMATCH, FAULT = 0.08, 0.1, 0.2, 0.12, 0.08
+OPEN_AIR, TURNING, POINT_NOISE, GROSS_MISMATCH, FAULT = 0.08, 0.1, 0.2, 0.12, 0.1
+QUIET_RMS = SPEECH_RMS * 10 ** (-30 / 20)  # Under this, other sounds leave a talker alone.
 
 
 def _noise_paths(rng: Generator, head: Head, room: Shoebox, samples: int) -> np.ndarray:
@@ -61,8 +62,9 @@ def place(rng: Generator, head: Head, samples: int, sample_rate: int, used: Sequ
     t60_s = 0.0 if rng.random() < OPEN_AIR else 0.15 + 0.8 * rng.random() ** 1.4
     room = Shoebox(rng, sample_rate, t60_s, min(round(RESPONSE_S * sample_rate), samples))
     azimuths_deg = rng.uniform(ASIDE_DEG, 360 - ASIDE_DEG, len(SOURCES))
-    azimuths_deg[-1] = rng.uniform(0, 360)
-    ahead = rng.random() < (0.85 if used[1] else 0.7)
+    # A warning is hard to keep only where the beam has its nulls, and while it focuses.
+    azimuths_deg[-1] = rng.triangular(0, 180, 360)
+    ahead = rng.random() < (0.85 if used[1] or used[-1] else 0.7)
     turn_deg = rng.uniform(-15, 15) * (rng.random() < TURNING)
     if ahead:  # It stays ahead through the turn.
         azimuths_deg[0] = rng.uniform(max(0, turn_deg) - AHEAD_DEG, min(0, turn_deg) + AHEAD_DEG)
@@ -71,7 +73,7 @@ def place(rng: Generator, head: Head, samples: int, sample_rate: int, used: Sequ
     for pose, facing_deg in enumerate([0.0, turn_deg][: 1 + bool(turn_deg)]):
         for n in np.flatnonzero(used):
             paths[pose, n] = room.response(head, azimuths_deg[n], distances_m[n], facing_deg)
-    focused = rng.random() < (0.75 if ahead else 0.15)
+    focused = rng.random() < ((0.9 if used[-1] else 0.75) if ahead else 0.15)
     return _microphones(rng, len(head.mics), sample_rate) | {
         "paths": paths,
         "noise_paths": _noise_paths(rng, head, room, samples),
@@ -118,6 +120,7 @@ class _Mixer:
         self.noise = noise * self._gain(noise, levels[:, -1])
         aside = 1 - drawn["focus"]
         self.wanted = torch.stack([torch.where(drawn["ahead"], 1, aside), aside, aside], 1)
+        self.alone = (levels[:, 1:] < QUIET_RMS).all(1)
         self.gains = levels.new_zeros(len(levels), len(SOURCES), 1, 1)
 
     def _gain(self, heard: Tensor, rms: Tensor) -> Tensor:
@@ -143,7 +146,9 @@ class _Mixer:
                 direct, _ = early_part(paths[:, : self.ears], self.sample_rate, DRY_S)
                 gain = gain * self.wanted[at, n, None, None]
                 dry[rows] += gain * sound * torch.fft.rfft(direct, self.samples)
-        parts = [heard * self.filters[items], (dry + kept) * reference, kept * reference]
+        # A talker in quiet is kept too, or the loss would let the echo take some of it along.
+        target, kept = dry + kept, kept + dry * self.alone[items, None, None]
+        parts = [heard * self.filters[items], target * reference, kept * reference]
         return torch.fft.irfft(torch.cat(parts, 1), self.samples)
 
 

@@ -128,6 +128,6 @@ class Sounds:
             sound = warning_sound(rng, self.samples, self.sample_rate)
         start = rng.uniform(-0.5, 0.5) * self.samples
         # One that sounds only briefly must pass from its first moment.
-        end = max(start, 0) + rng.uniform(0.1, 0.4) * self.samples if rng.random() < 0.2 else np.inf
+        end = max(start, 0) + rng.uniform(0.1, 0.4) * self.samples if rng.random() < 0.3 else np.inf
         position = np.arange(self.samples)
         return sound * ((position >= start) & (position < end))

@@ -5,7 +5,7 @@ name: default-spatial
 data:
   layouts: {front_rear: 0.45, ears: 0.03, four: 0.52}
   snr_db: [-5.0, 15.0]
-  warning_share: 0.17
+  warning_share: 0.2
   batch_size: 6
 task:
   enhance:

@@ -52,6 +52,12 @@ def test_focus_decides_whether_a_talker_at_the_side_is_in_the_target(source):
         assert ((batch["clean"].std((1, 2)) > 0.1 * SPEECH_RMS) == wanted).all()
 
 
+def test_a_talker_must_be_kept_whole_in_quiet_only(source):
+    quiet, noisy = (rendered(source, focus=0, snr_db=snr_db) for snr_db in (50, 20))
+    assert quiet["clean"].any() and torch.equal(quiet["kept"], quiet["clean"])
+    assert noisy["clean"].any() and not noisy["kept"].any()
+
+
 def test_noise_is_diffuse_and_so_shared_by_the_ears_only_at_low_frequencies(source):
     noise = rendered(source, speech=0.0, rivals=0.0)["noisy"].numpy()
     hz, shared = coherence(noise[:, 0], noise[:, 1], RATE)
