@@ -27,10 +27,10 @@ SCALES = ([0, 2, 4, 5, 7, 9, 11], [0, 2, 3, 5, 7, 8, 10], [0, 2, 4, 7, 9], [0, 4
 Event = tuple[float, mido.Message]
 
 
-def part(rng: np.random.Generator, channel: int, keys: np.ndarray, beat_s: float) -> list[Event]:
+def part(
+    rng: np.random.Generator, channel: int, program: int, keys: np.ndarray, beat_s: float
+) -> list[Event]:
     """One instrument repeats a short phrase of notes, chords and rests."""
-    program = rng.choice(STRUCK if rng.random() < 0.5 else INSTRUMENTS)
-    program = {BASS_CHANNEL: rng.choice(HELD), DRUM_CHANNEL: 0}.get(channel, program)
     events = [
         (0.0, mido.Message("program_change", channel=channel, program=program)),
         (0.0, mido.Message("control_change", channel=channel, control=91, value=rng.integers(128))),
@@ -55,16 +55,22 @@ def part(rng: np.random.Generator, channel: int, keys: np.ndarray, beat_s: float
     return [*events, (TUNE_S + 0.01, silence)]
 
 
+def instrument(rng: np.random.Generator) -> int:
+    return rng.choice(STRUCK if rng.random() < 0.5 else INSTRUMENTS)
+
+
 def tune(rng: np.random.Generator) -> list[Event]:
     scale = np.add.outer([0, 12], SCALES[rng.integers(len(SCALES))]).ravel() + rng.integers(45, 80)
     beat_s = np.exp(rng.uniform(np.log(0.06), np.log(0.6)))
-    events = part(rng, 0, scale, beat_s)
+    events = part(rng, 0, instrument(rng), scale, beat_s)
     for channel in range(1, rng.choice([1, 1, 2, 3])):
-        events += part(rng, channel, scale - 12 * rng.integers(2), beat_s * rng.choice([1, 2, 4]))
+        keys = scale - 12 * rng.integers(2)
+        events += part(rng, channel, instrument(rng), keys, beat_s * rng.choice([1, 2, 4]))
     if rng.random() < 0.25:  # A held bass, which alone would be taken for hum.
-        events += part(rng, BASS_CHANNEL, np.array([scale[0] % 12 + 28]), rng.uniform(1, TUNE_S))
+        keys = np.array([scale[0] % 12 + 28])
+        events += part(rng, BASS_CHANNEL, rng.choice(HELD), keys, rng.uniform(1, TUNE_S))
     if rng.random() < 0.15:
-        events += part(rng, DRUM_CHANNEL, np.arange(35, 71), 2 * beat_s)
+        events += part(rng, DRUM_CHANNEL, 0, np.arange(35, 71), 2 * beat_s)
     return events
 
 
