@@ -1,4 +1,3 @@
-import gc
 import os
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -13,7 +12,6 @@ from cienv_torch.cli import main
 from cienv_torch.data.waves import shaped_noise
 from tests.support import RATE, ROOT, save, voiced
 
-gc.set_threshold(200_000)  # As in the command: each full collection walks all of torch.
 hypothesis.settings.register_profile(
     "quick", derandomize=True, max_examples=15, deadline=None, database=None
 )
